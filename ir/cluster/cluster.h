@@ -1,0 +1,51 @@
+// The time that a kernel or a collective takes on a cluster: rooflines, and latency plus bandwidth.
+#ifndef APCC_IR_CLUSTER_CLUSTER_H_
+#define APCC_IR_CLUSTER_CLUSTER_H_
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/layout/element_type.h"
+#include "ir/layout/mesh.h"
+
+namespace apcc {
+namespace proto {
+class Cluster;
+}  // namespace proto
+
+inline constexpr int kClusterFormatVersion = 1;
+
+// Immutable and cheap to copy.
+class Cluster {
+ public:
+  // Fails on a newer format, and on a missing or impossible figure.
+  static absl::StatusOr<Cluster> Create(proto::Cluster message);
+  // `text` is "NAME:NODESxDEVICES", or a bare name for as many devices as `ranks`.
+  static absl::StatusOr<Cluster> Preset(std::string_view text, int64_t ranks);
+
+  const proto::Cluster& message() const { return *message_; }
+  int64_t devices() const;
+  int64_t NodeOf(int64_t rank) const;
+  double PeakFlops(ElementType type) const;
+
+  // A kernel that does `flops` of matmul in `type`, and reads and writes `bytes`.
+  double KernelSeconds(double flops, ElementType type, double bytes) const;
+  // A collective of `group`, other than SEND_RECV. `bytes` is the size of the larger of a rank's
+  // input and output.
+  double CollectiveSeconds(proto::CollectiveKind kind, absl::Span<const int64_t> group,
+                           double bytes) const;
+  // A direct exchange in which a rank sends or receives `bytes`, whichever is more.
+  double ExchangeSeconds(double bytes, bool crosses_nodes) const;
+
+ private:
+  explicit Cluster(std::shared_ptr<const proto::Cluster> message) : message_(std::move(message)) {}
+
+  std::shared_ptr<const proto::Cluster> message_;
+};
+
+}  // namespace apcc
+
+#endif  // APCC_IR_CLUSTER_CLUSTER_H_

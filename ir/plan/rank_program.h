@@ -1,0 +1,178 @@
+// One rank's view of a plan: concrete shapes, strides, groups and peers. This is what the runtime
+// executes and what the verifier, the estimator and `apcc show` read. proto/plan.proto states what
+// each operation means.
+#ifndef APCC_IR_PLAN_RANK_PROGRAM_H_
+#define APCC_IR_PLAN_RANK_PROGRAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/layout/element_type.h"
+#include "ir/layout/region.h"
+#include "ir/layout/sharding.h"
+#include "ir/layout/transfer.h"
+
+namespace apcc::plan {
+
+struct Buffer {
+  std::string name;
+  ElementType type = proto::F32;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int slots = 1;
+  // In Plan.tensors.
+  std::optional<int> tensor;
+
+  // Where a call with this slot finds the buffer in the arena.
+  int64_t OffsetFor(int slot) const { return offset + slot % slots * bytes; }
+};
+
+// Counted in elements, from the start of the buffer.
+struct View {
+  int buffer = 0;
+  ElementType type = proto::F32;
+  int64_t offset = 0;
+  Shape shape;
+  Shape strides;
+  bool operator==(const View&) const = default;
+};
+
+struct Expression {
+  struct Node {
+    enum class Kind : uint8_t { kInput, kConstant, kFunction, kRowReduction };
+    Kind kind = Kind::kInput;
+    ElementType type = proto::F32;
+    std::vector<int> arguments;
+    int input = 0;
+    // A float type has `float_constant`, any other `int_constant`.
+    double float_constant = 0;
+    int64_t int_constant = 0;
+    proto::ScalarFunction function = proto::SCALAR_FUNCTION_UNSPECIFIED;
+    proto::Reduction reduction = proto::REDUCTION_UNSPECIFIED;
+  };
+  struct Store {
+    int node = 0;
+    std::optional<proto::Reduction> accumulate;
+    bool per_row = false;
+  };
+
+  std::vector<Node> nodes;
+  std::vector<Store> stores;
+};
+
+struct Wait {
+  int event = 0;
+};
+
+struct Load {
+  int tensor = 0;
+  // False on a rank that receives its copy by broadcast.
+  bool on_this_rank = true;
+};
+
+struct Fused {
+  std::shared_ptr<const Expression> expression;
+  int row_rank = 0;
+};
+
+struct MatMul {};
+
+struct TableRows {
+  // The rows of the whole table, and those of them that this rank holds, in its order.
+  int64_t total = 0;
+  std::vector<Run> held;
+};
+struct Gather {
+  TableRows rows;
+};
+struct ScatterAdd {
+  TableRows rows;
+};
+
+struct Scan {
+  bool reverse = false;
+  bool exclusive = false;
+};
+
+struct Iota {
+  std::vector<Run> values;
+};
+
+// Copies the `blocks` of a dense shard to or from a buffer that holds them one after another.
+struct Reblock {
+  enum class Kind : uint8_t { kSlice, kSplit, kConcat };
+  Kind kind = Kind::kSlice;
+  Shape shard_shape;
+  std::vector<Region> blocks;
+};
+
+struct Collective {
+  // What one tensor puts on the wire. Offsets count from the start of its input or output view.
+  //   ALL_GATHER      `receives` has the block of each rank of the group, in the group's order.
+  //   REDUCE_SCATTER  `sends` has the block for each rank of the group, in the group's order.
+  //   SEND_RECV       both; see ExchangeSends in ir/layout/transfer.h.
+  struct Move {
+    // In Plan.shardings.
+    int from = 0;
+    int to = 0;
+    std::vector<Message> sends;
+    std::vector<Message> receives;
+  };
+
+  proto::CollectiveKind kind = proto::ALL_REDUCE;
+  int channel = 0;
+  proto::Reduction reduction = proto::SUM;
+  // In Plan.meshes; for SEND_RECV, the sending mesh.
+  int mesh = 0;
+  Axes axes;
+  // The ranks that take part, this one included. Empty for SEND_RECV.
+  std::vector<int64_t> group;
+  std::vector<Move> moves;
+};
+
+using Operation =
+    std::variant<Wait, Load, Fused, MatMul, Gather, ScatterAdd, Scan, Iota, Reblock, Collective>;
+
+struct Instruction {
+  Operation operation;
+  int stream = 0;
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  std::optional<int> signal;
+  // The model's own name for the op that this came from, and its module.
+  std::string name;
+  std::string module;
+};
+
+struct Section {
+  // "forward", "backward", "update"...
+  std::string name;
+  std::vector<Instruction> instructions;
+};
+
+struct Call {
+  int section = 0;
+  int microbatch = 0;
+  int slot = 0;
+};
+
+struct RankProgram {
+  int64_t rank = 0;
+  int stage = 0;
+  int streams = 1;
+  // Events are numbered below this.
+  int events = 0;
+  int64_t arena_bytes = 0;
+  std::vector<Buffer> buffers;
+  std::vector<Instruction> startup;
+  std::vector<Section> sections;
+  std::vector<Call> schedule;
+};
+
+}  // namespace apcc::plan
+
+#endif  // APCC_IR_PLAN_RANK_PROGRAM_H_

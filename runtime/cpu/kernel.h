@@ -1,0 +1,43 @@
+// CPU kernels, prepared once for an instruction and then run at every step.
+#ifndef APCC_RUNTIME_CPU_KERNEL_H_
+#define APCC_RUNTIME_CPU_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/plan/rank_program.h"
+
+namespace apcc::cpu {
+
+class ThreadPool;
+
+struct KernelCall {
+  // The address of the first element of each of the instruction's views.
+  absl::Span<const std::byte* const> inputs;
+  absl::Span<std::byte* const> outputs;
+  // At least scratch_bytes(), aligned to 64. It keeps nothing between calls.
+  std::byte* scratch = nullptr;
+  // Has the number of threads that the kernel was prepared for.
+  ThreadPool* pool = nullptr;
+};
+
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  virtual int64_t scratch_bytes() const { return 0; }
+  // Allocates nothing. Equal inputs give equal bits, on every rank and in every run with the same
+  // number of threads. Fails only on data, such as an index outside its table.
+  virtual absl::Status Run(const KernelCall& call) const = 0;
+};
+
+// For any verified instruction other than Wait, Load and Collective.
+absl::StatusOr<std::unique_ptr<Kernel>> PrepareKernel(const plan::Instruction& instruction,
+                                                      int threads);
+
+}  // namespace apcc::cpu
+
+#endif  // APCC_RUNTIME_CPU_KERNEL_H_

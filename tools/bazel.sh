@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Runs the pinned Bazel on the pinned toolchain, as in `tools/bazel.sh test //ir/...`.
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")" && pwd)
+bazel_env=$("$tools/env.sh" bazel)
+APCC_BUILD_ENV=$("$tools/env.sh" build)
+export APCC_BUILD_ENV JAVA_HOME=$bazel_env/lib/jvm
+
+cache=${bazel_env%/env/*}
+rc=$cache/bazelrc
+[[ -e $rc ]] || echo "build --disk_cache='$cache/actions'" >"$rc"
+exec "$bazel_env/bin/bazel" --bazelrc="$rc" "$@"
