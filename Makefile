@@ -1,0 +1,44 @@
+# Each target sets up what it needs. The one prerequisite is micromamba, mamba or conda.
+
+BAZEL := tools/bazel.sh
+PYTHON := tools/python.sh
+TARGETS := //...
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo test example-gpt2 bench install lint tidy format compile_commands.json
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-22s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build apcc and apcc-opt, under bazel-bin/tools
+	$(BAZEL) build //tools/apcc:apcc //tools/apcc-opt:apcc-opt
+
+demo: ## Compile a small GPT for 4 ranks and train it
+	@tools/demo.sh
+
+test: build ## Run the unit, lit and end-to-end tests
+	$(BAZEL) test //...
+	$(PYTHON) -m pytest
+
+example-gpt2: build ## Fine-tune distilgpt2 on 4 ranks and compare with PyTorch (downloads it)
+	$(PYTHON) -m examples.gpt2.finetune $(ARGS)
+
+bench: build ## Time a GPT-2 training step beside PyTorch
+	$(PYTHON) -m benchmarks.gpt2_step $(ARGS)
+
+install: build ## Copy a relocatable tree to PREFIX=DIR
+	tools/install.sh "$$PREFIX" bazel-bin/tools/apcc/apcc bazel-bin/tools/apcc-opt/apcc-opt
+
+lint: ## Check formatting, Python types, and everything that clang-tidy checks
+	@tools/lint/style.sh check
+	@$(MAKE) --no-print-directory tidy
+
+tidy: ## Run clang-tidy alone, on everything or on TARGETS=//ir/layout/...
+	$(BAZEL) build --keep_going --aspects=//tools/lint:clang_tidy.bzl%clang_tidy \
+	  --output_groups=clang_tidy -- $(TARGETS)
+
+format: ## Reformat C++, protos, Bazel files and Python
+	@tools/lint/style.sh fix
+
+compile_commands.json: ## Write the compilation database for clangd
+	"$$(tools/env.sh build)/bin/python" tools/compile_commands.py $(TARGETS)

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs the Python that has PyTorch, as in `tools/python.sh -m pytest -k mlp`.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+reference_env=$("$root/tools/env.sh" reference)
+export PYTHONPATH=$root PYTHONNOUSERSITE=1
+exec "$reference_env/bin/python" "$@"
