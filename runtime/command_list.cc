@@ -1,0 +1,120 @@
+#include "runtime/command_list.h"
+
+#include <variant>
+
+#include "absl/functional/overload.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "support/names/names.h"
+
+namespace apcc::runtime {
+namespace {
+
+absl::StatusOr<std::unique_ptr<Task>> Prepare(const Rank& rank,
+                                              const plan::Instruction& instruction,
+                                              LoadPreparer prepare_load) {
+  const plan::Operation& operation = instruction.operation;
+  if (std::holds_alternative<plan::Wait>(operation)) return nullptr;
+  if (const auto* load = std::get_if<plan::Load>(&operation)) {
+    if (!load->on_this_rank) return nullptr;
+    return prepare_load(rank, *load);
+  }
+  if (std::holds_alternative<plan::Collective>(operation)) {
+    return rank.transport->Prepare(instruction);
+  }
+  return rank.backend->PrepareKernel(instruction);
+}
+
+Operands Bind(const Rank& rank, const plan::Instruction& instruction, int slot) {
+  const auto address = [&](const plan::View& view) {
+    return rank.backend->arena() + rank.program.buffers[view.buffer].OffsetFor(slot) +
+           view.offset * ByteWidth(view.type);
+  };
+  Operands operands;
+  for (const plan::View& view : instruction.inputs) operands.inputs.push_back(address(view));
+  for (const plan::View& view : instruction.outputs) operands.outputs.push_back(address(view));
+  return operands;
+}
+
+std::string KindName(const plan::Operation& operation) {
+  return std::visit<std::string>(
+      absl::Overload{
+          [](const plan::Wait&) { return "wait"; },
+          [](const plan::Load&) { return "load"; },
+          [](const plan::Fused&) { return "fused"; },
+          [](const plan::MatMul&) { return "matmul"; },
+          [](const plan::Gather&) { return "gather"; },
+          [](const plan::ScatterAdd&) { return "scatter_add"; },
+          [](const plan::Scan&) { return "scan"; },
+          [](const plan::Iota&) { return "iota"; },
+          [](const plan::Reblock&) { return "reblock"; },
+          [](const plan::Collective& collective) {
+            return absl::AsciiStrToLower(proto::CollectiveKind_Name(collective.kind));
+          },
+      },
+      operation);
+}
+
+}  // namespace
+
+absl::StatusOr<CommandList> CommandList::ForStartUp(const Rank& rank, LoadPreparer prepare_load) {
+  CommandList list;
+  ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.startup, /*slot=*/0, prepare_load));
+  return list;
+}
+
+absl::StatusOr<CommandList> CommandList::ForStep(const Rank& rank, LoadPreparer prepare_load) {
+  CommandList list;
+  for (const plan::Call& call : rank.program.schedule) {
+    ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.sections[call.section].instructions,
+                                      call.slot, prepare_load));
+  }
+  return list;
+}
+
+absl::Status CommandList::AddCall(const Rank& rank,
+                                  absl::Span<const plan::Instruction> instructions, int slot,
+                                  LoadPreparer prepare_load) {
+  for (const plan::Instruction& instruction : instructions) {
+    const auto [task, is_new] = tasks_.try_emplace(&instruction);
+    if (is_new) {
+      absl::StatusOr<std::unique_ptr<Task>> prepared = Prepare(rank, instruction, prepare_load);
+      if (!prepared.ok()) return Locate(prepared.status(), rank.program.rank, instruction);
+      task->second = *std::move(prepared);
+    }
+    const auto [operands, is_unbound] = operands_.try_emplace(std::pair(&instruction, slot));
+    if (is_unbound) operands->second = Bind(rank, instruction, slot);
+
+    Command command{.stream = instruction.stream,
+                    .task = task->second.get(),
+                    .operands = &operands->second,
+                    .instruction = &instruction};
+    if (const auto* wait = std::get_if<plan::Wait>(&instruction.operation)) {
+      // With no earlier signal in this list, the latest one fired before the last join.
+      if (const auto signal = signals_.find({wait->event, slot}); signal != signals_.end()) {
+        command.wait_for = signal->second;
+        commands_[signal->second].signals = true;
+      }
+    }
+    if (instruction.signal) signals_[{*instruction.signal, slot}] = std::ssize(commands_);
+    commands_.push_back(command);
+  }
+  return absl::OkStatus();
+}
+
+std::string NameInstruction(const plan::Instruction& instruction) {
+  std::string text = KindName(instruction.operation);
+  if (!instruction.name.empty()) absl::StrAppend(&text, " ", Quoted(instruction.name));
+  if (!instruction.module.empty())
+    absl::StrAppend(&text, " in module ", Quoted(instruction.module));
+  return text;
+}
+
+absl::Status Locate(const absl::Status& status, int64_t rank,
+                    const plan::Instruction& instruction) {
+  return {status.code(),
+          absl::StrCat("rank ", rank, ", ", NameInstruction(instruction), ": ", status.message())};
+}
+
+}  // namespace apcc::runtime

@@ -1,0 +1,45 @@
+// The starting values of a whole tensor, of which a rank reads or computes only its own part.
+#ifndef APCC_RUNTIME_INITIALIZER_H_
+#define APCC_RUNTIME_INITIALIZER_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/layout/region.h"
+#include "proto/tensor.pb.h"
+#include "runtime/backend.h"
+#include "runtime/tensor.h"
+
+namespace apcc::runtime {
+
+// Several threads may read one at the same time.
+class Initializer {
+ public:
+  virtual ~Initializer() = default;
+
+  // The bytes of as many elements as `space` has room for, from the global index `first` on.
+  // They are either stored already, or computed into `space`.
+  virtual std::string_view Read(int64_t first, absl::Span<char> space) const = 0;
+};
+
+// `owner` keeps `bytes` alive.
+std::shared_ptr<const Initializer> StoredInitializer(ElementType type, std::string_view bytes,
+                                                     std::shared_ptr<const void> owner);
+
+// Random values depend only on `seed`, the tensor's name and the global index. A file that is
+// missing is looked for under the same name in `fallback_folder`, unless that is empty.
+absl::StatusOr<std::shared_ptr<const Initializer>> InitializerFromSource(
+    const TensorSpec& tensor, const proto::TensorSource& source, uint64_t seed,
+    const std::string& fallback_folder);
+
+// A task that fills its one dense output, on `backend`, with the `shard` of the tensor.
+std::unique_ptr<Task> MakeLoadTask(std::shared_ptr<const Initializer> initializer,
+                                   TensorSpec tensor, Region shard, Backend& backend);
+
+}  // namespace apcc::runtime
+
+#endif  // APCC_RUNTIME_INITIALIZER_H_

@@ -1,0 +1,47 @@
+#include "runtime/local_ranks.h"
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/cpu/backend/machine.h"
+#include "runtime/transport/in_process.h"
+
+namespace apcc::runtime {
+namespace {
+
+absl::Status CheckFits(const plan::Plan& plan, int threads_per_rank) {
+  // A sum of many large arenas could overflow an integer.
+  double bytes = 0;
+  int64_t threads = 0;
+  for (int64_t rank = 0; rank < plan.world_size(); ++rank) {
+    const proto::Stage& stage = plan.message().stages(plan.StageOf(rank));
+    bytes += static_cast<double>(stage.arena_bytes());
+    threads += int64_t{stage.streams()} + threads_per_rank - 1;
+  }
+  absl::Status status = cpu::CheckMemoryIsAvailable(bytes);
+  if (status.ok()) status = cpu::CheckThreadsCanStart(threads);
+  if (status.ok()) return status;
+  return {status.code(),
+          absl::StrCat("this machine cannot run the plan's ", plan.world_size(),
+                       plan.world_size() == 1 ? " rank: " : " ranks: ", status.message(),
+                       "; compile for fewer ranks or a smaller batch, or use fewer threads")};
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan,
+                                                   const cpu::BackendOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckFits(plan, options.threads));
+  std::vector<Rank> ranks;
+  for (std::unique_ptr<Transport>& transport : CreateInProcessTransports(plan.world_size())) {
+    ABSL_ASSIGN_OR_RETURN(plan::RankProgram program, plan.Specialize(std::ssize(ranks)));
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, cpu::CreateBackend(program, options));
+    ranks.push_back({std::move(program), std::move(backend), std::move(transport)});
+  }
+  return ranks;
+}
+
+}  // namespace apcc::runtime

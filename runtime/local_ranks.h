@@ -1,0 +1,20 @@
+// All the ranks of a plan in this process: CPU back ends, joined by the in-process transport.
+#ifndef APCC_RUNTIME_LOCAL_RANKS_H_
+#define APCC_RUNTIME_LOCAL_RANKS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ir/plan/plan.h"
+#include "runtime/cpu/backend/cpu_backend.h"
+#include "runtime/rank.h"
+
+namespace apcc::runtime {
+
+// Fails with ResourceExhausted, before it takes any memory, if the machine cannot hold them all.
+absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan,
+                                                   const cpu::BackendOptions& options);
+
+}  // namespace apcc::runtime
+
+#endif  // APCC_RUNTIME_LOCAL_RANKS_H_

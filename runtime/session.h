@@ -1,0 +1,91 @@
+// Runs a plan: all of its ranks, as threads of this process. Tensors go in and come out whole.
+//
+//   ABSL_RETURN_IF_ERROR(plan::Verify(plan));
+//   ABSL_ASSIGN_OR_RETURN(Session session, Session::Create(plan, {.seed = 1}));
+//   ABSL_RETURN_IF_ERROR(session.Step({{"x", x.view()}, {"labels", labels.view()}}));
+//   ABSL_ASSIGN_OR_RETURN(Tensor loss, session.ReadTensor("loss"));
+#ifndef APCC_RUNTIME_SESSION_H_
+#define APCC_RUNTIME_SESSION_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "ir/plan/plan.h"
+#include "runtime/tensor.h"
+
+namespace apcc::runtime {
+
+struct SessionOptions {
+  // Per rank. 0 shares the cores among the ranks, and gives each at least one thread.
+  int threads = 0;
+  // For tensors that start at random.
+  uint64_t seed = 0;
+  // A safetensors file whose parameters and buffers replace the plan's, or empty.
+  std::string weights_path;
+  // The plan's folder, searched for a file of weights that is no longer where it was at compile
+  // time. Empty for none.
+  std::string plan_folder;
+  // A step fails once no rank has finished an instruction for this long.
+  absl::Duration timeout = absl::Minutes(10);
+
+  // For tests: streams sleep at random before instructions, which exposes a missing wait.
+  std::optional<uint64_t> stream_delay_seed;
+  // For tests: arenas start full of NaN, which exposes a read of memory that nothing wrote.
+  bool poison_memory = false;
+};
+
+// What every step must be given.
+std::vector<TensorSpec> InputSpecs(const plan::Plan& plan);
+
+// Not thread-safe.
+class Session {
+ public:
+  // Prepares every rank and runs the start-up section. The plan must have passed the verifier:
+  // nothing here checks its views, its waits or its collectives. Fails with ResourceExhausted if
+  // this machine lacks the memory or the threads.
+  static absl::StatusOr<Session> Create(const plan::Plan& plan, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  // Per rank.
+  int threads() const;
+  // Tensors that the weights file lacks, or has in excess.
+  const std::vector<std::string>& warnings() const;
+
+  // Runs one step, and allocates nothing. Entries that are not inputs of the plan are ignored.
+  // Inputs that do not fit are refused before anything changes. Any later failure names its rank
+  // and instruction, and leaves the state half updated, so every further call fails.
+  absl::Status Step(const TensorViews& inputs);
+
+  // Assembles any tensor of the plan but an input, by name or alias. Outputs exist after a step.
+  // Where an output shares its name with another tensor, the name means the output.
+  absl::StatusOr<Tensor> ReadTensor(std::string_view name) const;
+  // The same, by its index in Plan.tensors.
+  absl::StatusOr<Tensor> ReadTensorAt(int index) const;
+  // One rank's part of a tensor, in its local shape.
+  absl::StatusOr<Tensor> ReadShard(std::string_view name, int64_t rank) const;
+  // Fails, naming a tensor and two ranks, unless all copies of every shard agree bit for bit.
+  absl::Status CheckReplicas() const;
+
+  // Write safetensors files, with one whole tensor in memory at a time. The weights are the
+  // parameters and buffers, and a tied one appears under each of its names.
+  absl::Status SaveWeights(const std::string& path) const;
+  absl::Status SaveOutputs(const std::string& path) const;
+
+ private:
+  struct Data;
+  explicit Session(std::unique_ptr<Data> data);
+
+  std::unique_ptr<Data> data_;
+};
+
+}  // namespace apcc::runtime
+
+#endif  // APCC_RUNTIME_SESSION_H_
