@@ -1,0 +1,43 @@
+"""The exports that several files use. Exporting is slow, so each happens once in a run."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.e2e import models
+from tests.e2e.problem import MOMENTUM, Problem
+from tools.reference.cli import compile_plan
+from tools.reference.gpt2 import SHARD_FLAGS
+
+# The models are too small for more to pay.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def gpt2(tmp_path_factory: pytest.TempPathFactory) -> Problem:
+    folder = tmp_path_factory.mktemp("gpt2")
+    return Problem.export(folder, models.gpt2(), models.gpt2_data(), models.GPT2_BATCH)
+
+
+@pytest.fixture(scope="session")
+def dynamic_gpt2(tmp_path_factory: pytest.TempPathFactory) -> Problem:
+    folder = tmp_path_factory.mktemp("dynamic_gpt2")
+    return Problem.export(
+        folder, models.gpt2(), models.gpt2_data(), models.GPT2_BATCH, dynamic_dims=["batch", "seq"]
+    )
+
+
+@pytest.fixture(scope="session")
+def gpt2_plan(gpt2: Problem, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    plan = tmp_path_factory.mktemp("gpt2_plan") / "gpt2.plan"
+    compile_plan(gpt2.model_file, plan, "--mesh", "dp=2,tp=2", *SHARD_FLAGS, *MOMENTUM.flags())
+    return plan
+
+
+@pytest.fixture(scope="session")
+def mlp(tmp_path_factory: pytest.TempPathFactory) -> Problem:
+    folder = tmp_path_factory.mktemp("mlp")
+    return Problem.export(
+        folder, models.mlp(), models.mlp_data(), models.MLP_BATCH, external_weights=False
+    )
