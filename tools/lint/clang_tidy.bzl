@@ -1,11 +1,14 @@
 """Runs clang-tidy on each C++ source file as a cached action. See `make tidy`."""
 
+# Built into this Bazel; the rules_cc of third_party is only a stand-in.
+_CC_INFO = CcInfo  # buildifier: disable=native-cc-info
+
 def _clang_tidy_impl(target, ctx):
-    if CcInfo not in target:
+    if _CC_INFO not in target:
         return []
     sources = {file.path: file for file in getattr(ctx.rule.files, "srcs", []) if file.is_source}
     libraries = [target] + getattr(ctx.rule.attr, "implementation_deps", [])
-    headers = [library[CcInfo].compilation_context.headers for library in libraries]
+    headers = [library[_CC_INFO].compilation_context.headers for library in libraries]
 
     reports = []
     for action in target.actions:
