@@ -1,0 +1,36 @@
+// Matching a user's patterns against a model's names, and wording messages about them.
+//
+//   if (!MatchesGlob("*.c_fc.weight", name)) ...
+//   absl::StrCat("nothing matches ", Quoted(pattern), DidYouMean(pattern, names));
+#ifndef APCC_SUPPORT_NAMES_NAMES_H_
+#define APCC_SUPPORT_NAMES_NAMES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+
+namespace apcc {
+
+// Whether `pattern` matches the whole of `name`. `*` matches any characters, dots included, and no
+// other character is special.
+bool MatchesGlob(std::string_view pattern, std::string_view name);
+
+// Up to three names that `pattern`, a name or a glob, most nearly matches. Nearest first.
+// Empty only if `names` is.
+std::vector<std::string> NearestNames(std::string_view pattern,
+                                      absl::Span<const std::string> names);
+
+// "; did you mean 'a', 'b' or 'c'?", to end a message with. Empty if `names` is.
+std::string DidYouMean(std::string_view pattern, absl::Span<const std::string> names);
+
+// `text` with control characters and invalid UTF-8 written as \xNN, so that a name from a file
+// cannot steer a terminal.
+std::string Printable(std::string_view text);
+// Printable, in single quotes.
+std::string Quoted(std::string_view name);
+
+}  // namespace apcc
+
+#endif  // APCC_SUPPORT_NAMES_NAMES_H_
