@@ -1,0 +1,199 @@
+#include "compiler/job/job.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "ir/layout/layout_proto.h"
+#include "support/names/names.h"
+#include "support/proto_file/proto_file.h"
+
+namespace apcc {
+namespace {
+
+constexpr double kBytesPerGigabit = 1e9 / 8;
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// A preset wins over a file of the same name, so that a job means the same in every folder.
+bool NamesClusterFile(std::string_view text, const std::filesystem::path& folder) {
+  if (text.find_first_of("/.") != std::string_view::npos) return true;
+  std::error_code ignored;
+  return !text.empty() && !Cluster::Preset(text, /*ranks=*/1).ok() &&
+         std::filesystem::exists(folder / text, ignored);
+}
+
+absl::StatusOr<Cluster> NamedCluster(const proto::Job& job, int64_t ranks) {
+  if (job.has_custom_cluster()) return Cluster::Create(job.custom_cluster());
+  const std::string text(job.has_cluster() ? job.cluster() : "cpu");
+  if (!NamesClusterFile(text, ".")) return Cluster::Preset(text, ranks);
+  proto::Cluster message;
+  ABSL_RETURN_IF_ERROR(ReadProtoFile(text, kClusterFormatVersion, message));
+  if (message.name().empty()) message.set_name(std::filesystem::path(text).stem().string());
+  absl::StatusOr<Cluster> cluster = Cluster::Create(std::move(message));
+  if (!cluster.ok()) return Invalid(text, ": ", cluster.status().message());
+  return cluster;
+}
+
+absl::Status ValidateOptimizer(const proto::Optimizer& optimizer) {
+  using Optimizer = proto::Optimizer;
+  const Optimizer::Kind kind = optimizer.kind();
+  if (kind == Optimizer::KIND_UNSPECIFIED || !Optimizer::Kind_IsValid(kind)) {
+    return Invalid(
+        "there are optimizer settings, but no optimizer; choose one with --optimizer "
+        "sgd|momentum|adam|adamw, or with `kind` in the job file");
+  }
+  const bool adam = kind == Optimizer::ADAM || kind == Optimizer::ADAMW;
+  const struct {
+    std::string_view name;
+    bool given;
+    double value;
+    bool below_one = false;
+    bool applies = true;
+    std::string_view owners;
+  } settings[] = {
+      {"lr", optimizer.has_lr(), optimizer.lr()},
+      {"weight decay", optimizer.has_weight_decay(), optimizer.weight_decay()},
+      {"momentum", optimizer.has_momentum(), optimizer.momentum(), false,
+       kind == Optimizer::MOMENTUM, "momentum"},
+      {"beta1", optimizer.has_beta1(), optimizer.beta1(), true, adam, "adam or adamw"},
+      {"beta2", optimizer.has_beta2(), optimizer.beta2(), true, adam, "adam or adamw"},
+      {"epsilon", optimizer.has_epsilon(), optimizer.epsilon(), false, adam, "adam or adamw"},
+  };
+  for (const auto& setting : settings) {
+    if (!setting.given) continue;
+    if (!setting.applies) {
+      return Invalid("the optimizer ", absl::AsciiStrToLower(Optimizer::Kind_Name(kind)),
+                     " has no ", setting.name, "; leave it out, or use --optimizer ",
+                     setting.owners);
+    }
+    if (!std::isfinite(setting.value) || setting.value < 0 ||
+        (setting.below_one && setting.value >= 1)) {
+      return Invalid("the optimizer's ", setting.name, " is ", setting.value,
+                     "; it must be at least 0 and ", setting.below_one ? "below 1" : "finite");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateLimits(const proto::Job& job) {
+  if (job.has_memory_bytes() && job.memory_bytes() < 1) {
+    return Invalid("the memory limit is ", job.memory_bytes(), " bytes; it must be positive");
+  }
+  if (job.has_bucket_bytes() && job.bucket_bytes() < 0) {
+    return Invalid("the bucket size is ", job.bucket_bytes(), " bytes; it cannot be negative");
+  }
+  if (job.has_network_gbps() &&
+      !(job.network_gbps() > 0 && std::isfinite(job.network_gbps() * kBytesPerGigabit))) {
+    return Invalid("the network bandwidth is ", job.network_gbps(),
+                   " Gb/s; it must be positive and finite");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateDims(const proto::Job& job) {
+  // A map has no fixed order, and the error should not vary.
+  std::vector<std::pair<std::string, int64_t>> dims(job.dims().begin(), job.dims().end());
+  std::ranges::sort(dims);
+  for (const auto& [name, size] : dims) {
+    if (size < 1) {
+      return Invalid("dimension ", Quoted(name), " is bound to ", size, "; it must be at least 1");
+    }
+  }
+  return absl::OkStatus();
+}
+
+template <typename Annotations>
+absl::Status ValidateAnnotations(const Annotations& annotations,
+                                 absl::Span<const std::string> meshes) {
+  for (const auto& annotation : annotations) {
+    if (annotation.pattern().empty()) {
+      return Invalid("an annotation has no pattern; give a name, or a glob such as '*.weight'");
+    }
+    if (!annotation.mesh().empty() && std::ranges::count(meshes, annotation.mesh()) == 0) {
+      return Invalid("the annotation of ", Quoted(annotation.pattern()), " names the mesh ",
+                     Quoted(annotation.mesh()), ", which the job does not have",
+                     DidYouMean(annotation.mesh(), meshes));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<proto::Job> ReadJob(const std::string& path) {
+  proto::Job job;
+  ABSL_RETURN_IF_ERROR(ReadProtoFile(path, kJobFormatVersion, job));
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+  if (NamesClusterFile(job.cluster(), folder)) job.set_cluster((folder / job.cluster()).string());
+  return job;
+}
+
+absl::Status ValidateJob(const proto::Job& job) {
+  if (job.format_version() < 0 || job.format_version() > kJobFormatVersion) {
+    return Invalid("the Job is of format version ", job.format_version(),
+                   "; this apcc reads up to ", kJobFormatVersion);
+  }
+  ABSL_RETURN_IF_ERROR(ValidateDims(job));
+  ABSL_RETURN_IF_ERROR(ValidateLimits(job));
+  if (job.has_optimizer()) {
+    ABSL_RETURN_IF_ERROR(ValidateOptimizer(job.optimizer()));
+  } else if (!job.loss().empty()) {
+    return Invalid("the loss ", Quoted(job.loss()),
+                   " is named, but nothing minimizes it; add --optimizer, or leave the loss out");
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
+  std::vector<std::string> names;
+  names.reserve(meshes.size());
+  for (const Mesh& mesh : meshes) names.push_back(mesh.name());
+  ABSL_RETURN_IF_ERROR(ValidateAnnotations(job.shard(), names));
+  return ValidateAnnotations(job.ops(), names);
+}
+
+absl::StatusOr<std::vector<Mesh>> MeshesOf(const proto::Job& job) {
+  if (job.meshes().empty()) return std::vector<Mesh>(1);
+  std::vector<Mesh> meshes;
+  absl::flat_hash_set<std::string> names;
+  std::vector<bool> used;
+  for (const proto::Mesh& message : job.meshes()) {
+    ABSL_ASSIGN_OR_RETURN(Mesh mesh, MeshFromProto(message));
+    if (!names.insert(mesh.name()).second) {
+      return Invalid("two meshes are named ", Quoted(mesh.name()), "; give each a name of its own");
+    }
+    used.resize(std::max<size_t>(used.size(), std::ranges::max(mesh.ranks()) + 1));
+    for (const int64_t rank : mesh.ranks()) used[rank] = true;
+    meshes.push_back(std::move(mesh));
+  }
+  for (size_t rank = 0; rank < used.size(); ++rank) {
+    if (used[rank]) continue;
+    return Invalid("rank ", rank, " is in no mesh, though rank ", used.size() - 1,
+                   " is; number the ranks from 0 and leave none out");
+  }
+  return meshes;
+}
+
+absl::StatusOr<Cluster> ClusterOf(const proto::Job& job, int64_t ranks) {
+  ABSL_RETURN_IF_ERROR(ValidateLimits(job));
+  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, NamedCluster(job, ranks));
+  proto::Cluster message = cluster.message();
+  if (cluster.devices() < ranks) {
+    return Invalid("the job has ", ranks, " ranks, but the cluster ", Quoted(message.name()),
+                   " has only ", message.nodes(), "x", message.devices_per_node(),
+                   " devices; give a larger --cluster or a smaller --mesh");
+  }
+  if (job.has_memory_bytes()) message.mutable_device()->set_memory_bytes(job.memory_bytes());
+  if (job.has_network_gbps()) {
+    message.mutable_network()->set_bytes_per_second(job.network_gbps() * kBytesPerGigabit);
+  }
+  return Cluster::Create(std::move(message));
+}
+
+}  // namespace apcc

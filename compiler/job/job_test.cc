@@ -1,0 +1,122 @@
+#include "compiler/job/job.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/status/status_matchers.h"
+#include "compiler/job/byte_size.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "support/file.h"
+#include "support/proto_file/proto_file.h"
+
+namespace apcc {
+namespace {
+
+using ::absl_testing::IsOk;
+using ::absl_testing::IsOkAndHolds;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+MATCHER_P(IsInvalid, text, "") {
+  return absl::IsInvalidArgument(arg) &&
+         testing::Value(std::string(arg.message()), HasSubstr(text));
+}
+
+proto::Job JobOf(std::string_view text) {
+  proto::Job job;
+  EXPECT_THAT(ParseProtoFile(text, "test", /*newest_version=*/9, job), IsOk());
+  return job;
+}
+
+TEST(ValidateJobTest, AcceptsWhatTorchAccepts) {
+  EXPECT_THAT(ValidateJob({}), IsOk());
+  EXPECT_THAT(ValidateJob(JobOf("optimizer { kind: ADAMW lr: 0 beta1: 0 epsilon: 0 }")), IsOk());
+  EXPECT_THAT(ValidateJob(JobOf("optimizer { kind: MOMENTUM momentum: 1 } loss: 'l'")), IsOk());
+}
+
+TEST(ValidateJobTest, NamesWhatIsWrong) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"format_version: 2", "format version 2"},
+      {"optimizer { lr: 0.1 }", "no optimizer"},
+      {"optimizer { kind: 9 }", "no optimizer"},
+      {"optimizer { kind: SGD lr: -1 }", "lr is -1"},
+      {"optimizer { kind: SGD lr: nan }", "lr is nan"},
+      {"optimizer { kind: SGD weight_decay: inf }", "weight decay is inf"},
+      {"optimizer { kind: ADAM beta2: 1 }", "below 1"},
+      {"optimizer { kind: SGD momentum: 0.9 }", "sgd has no momentum"},
+      {"optimizer { kind: MOMENTUM beta1: 0.9 }", "momentum has no beta1"},
+      {"loss: 'nll'", "add --optimizer"},
+      {"dims { key: 'batch' value: -1 }", "'batch' is bound to -1"},
+      {"memory_bytes: 0", "memory limit"},
+      {"bucket_bytes: -1", "bucket size"},
+      {"network_gbps: nan", "network bandwidth"},
+      {"shard { spec: '_' }", "no pattern"},
+      {"meshes { name: 'first' } ops { pattern: 'x' mesh: 'frist' }", "did you mean 'first'"},
+      {"meshes { name: 'A' } meshes { name: 'A' }", "two meshes are named 'A'"},
+      {"meshes { name: 'A' } meshes { name: 'B' first_rank: 2 }", "rank 1 is in no mesh"},
+  };
+  for (const auto& [text, message] : cases) {
+    EXPECT_THAT(ValidateJob(JobOf(text)), IsInvalid(message)) << text;
+  }
+}
+
+TEST(MeshesOfTest, DefaultsToOneRank) {
+  const std::vector<Mesh> meshes = MeshesOf({}).value();
+  ASSERT_EQ(meshes.size(), 1);
+  EXPECT_THAT(meshes[0].ranks(), ElementsAre(0));
+}
+
+TEST(MeshesOfTest, MeshesMayShareRanks) {
+  const std::vector<Mesh> meshes = MeshesOf(JobOf(R"(
+      meshes { name: "A" axes { name: "x" size: 2 } ranks: [2, 0] }
+      meshes { name: "B" axes { name: "x" size: 2 } first_rank: 1 })"))
+                                       .value();
+  ASSERT_EQ(meshes.size(), 2);
+  EXPECT_THAT(meshes[0].ranks(), ElementsAre(2, 0));
+  EXPECT_THAT(meshes[1].ranks(), ElementsAre(1, 2));
+}
+
+TEST(ClusterOfTest, DefaultsToADeviceForEachRank) {
+  EXPECT_EQ(ClusterOf({}, 10).value().devices(), 10);
+}
+
+TEST(ClusterOfTest, AppliesOverrides) {
+  const Cluster cluster =
+      ClusterOf(JobOf("cluster: 'h100:2x8' memory_bytes: 1000 network_gbps: 400"), 16).value();
+  EXPECT_EQ(cluster.message().device().memory_bytes(), 1000);
+  EXPECT_EQ(cluster.message().network().bytes_per_second(), 50e9);
+}
+
+TEST(ClusterOfTest, RefusesTooFewDevices) {
+  EXPECT_THAT(ClusterOf(JobOf("cluster: 'h100:1x8'"), 9).status(), IsInvalid("9 ranks"));
+}
+
+TEST(ReadJobTest, FindsTheClusterBesideTheJob) {
+  const std::string job_path = testing::TempDir() + "/train.job";
+  const proto::Cluster three_nodes = Cluster::Preset("a100:3x2", 1).value().message();
+  // A file named like a preset does not hide it.
+  for (const auto& [name, devices] : {std::pair{"lab.txtpb", 6}, {"lab", 6}, {"cpu", 1}}) {
+    ASSERT_THAT(WriteProtoFile(testing::TempDir() + "/" + name, three_nodes), IsOk());
+    ASSERT_THAT(WriteFileAtomically(job_path, std::string("cluster: '") + name + "'"), IsOk());
+    EXPECT_EQ(ClusterOf(ReadJob(job_path).value(), 1).value().devices(), devices) << name;
+  }
+}
+
+TEST(ByteSizeTest, ReadsUnits) {
+  EXPECT_THAT(ParseByteSize("60GiB"), IsOkAndHolds(int64_t{60} << 30));
+  EXPECT_THAT(ParseByteSize("80 GB"), IsOkAndHolds(80'000'000'000));
+  EXPECT_THAT(ParseByteSize("1.5kib"), IsOkAndHolds(1536));
+  EXPECT_THAT(ParseByteSize("1e9"), IsOkAndHolds(1'000'000'000));
+  EXPECT_THAT(ParseByteSize("12B"), IsOkAndHolds(12));
+}
+
+TEST(ByteSizeTest, RefusesTheRest) {
+  for (const char* text : {"", "GiB", "80G", "-1", "nan", "0x1B", "1 2"}) {
+    EXPECT_THAT(ParseByteSize(text).status(), IsInvalid("is not a size")) << text;
+  }
+  EXPECT_THAT(ParseByteSize("1e9TiB").status(), IsInvalid("too large"));
+}
+
+}  // namespace
+}  // namespace apcc
