@@ -98,8 +98,8 @@ bool MatchesGlob(std::string_view pattern, std::string_view name) {
   return true;
 }
 
-std::vector<std::string> NearestNames(std::string_view pattern,
-                                      absl::Span<const std::string> names) {
+std::vector<std::string> NearestNames(std::string_view pattern, absl::Span<const std::string> names,
+                                      int max_edits) {
   GlobDistance distance(pattern);
   // Of names that need as many edits, the shorter has less that the pattern does not explain.
   std::vector<std::tuple<int, size_t, size_t>> ranked;
@@ -112,14 +112,15 @@ std::vector<std::string> NearestNames(std::string_view pattern,
   std::ranges::partial_sort(ranked, ranked.begin() + static_cast<ptrdiff_t>(count));
   std::vector<std::string> nearest;
   for (const auto& [edits, length, index] : absl::MakeSpan(ranked).first(count)) {
-    if (edits > std::get<0>(ranked.front()) + 1) break;
+    if (edits > std::min(max_edits, std::get<0>(ranked.front()) + 1)) break;
     nearest.push_back(names[index]);
   }
   return nearest;
 }
 
-std::string DidYouMean(std::string_view pattern, absl::Span<const std::string> names) {
-  const std::vector<std::string> nearest = NearestNames(pattern, names);
+std::string DidYouMean(std::string_view pattern, absl::Span<const std::string> names,
+                       int max_edits) {
+  const std::vector<std::string> nearest = NearestNames(pattern, names, max_edits);
   if (nearest.empty()) return "";
   std::string text = absl::StrCat("; did you mean ", Quoted(nearest.front()));
   for (size_t i = 1; i < nearest.size(); ++i) {

@@ -5,6 +5,7 @@
 #ifndef APCC_SUPPORT_NAMES_NAMES_H_
 #define APCC_SUPPORT_NAMES_NAMES_H_
 
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,13 +18,18 @@ namespace apcc {
 // other character is special.
 bool MatchesGlob(std::string_view pattern, std::string_view name);
 
-// Up to three names that `pattern`, a name or a glob, most nearly matches. Nearest first.
-// Empty only if `names` is.
-std::vector<std::string> NearestNames(std::string_view pattern,
-                                      absl::Span<const std::string> names);
+// For `max_edits`: no limit, and as many as make a slip of the fingers.
+inline constexpr int kAnyEdits = std::numeric_limits<int>::max();
+inline constexpr int kTypoEdits = 2;
 
-// "; did you mean 'a', 'b' or 'c'?", to end a message with. Empty if `names` is.
-std::string DidYouMean(std::string_view pattern, absl::Span<const std::string> names);
+// Up to three names that `pattern`, a name or a glob, most nearly matches. Nearest first.
+// Names that are more than `max_edits` characters off are left out.
+std::vector<std::string> NearestNames(std::string_view pattern, absl::Span<const std::string> names,
+                                      int max_edits = kAnyEdits);
+
+// "; did you mean 'a', 'b' or 'c'?", to end a message with. Empty if no name is near.
+std::string DidYouMean(std::string_view pattern, absl::Span<const std::string> names,
+                       int max_edits = kAnyEdits);
 
 // `text` with control characters and invalid UTF-8 written as \xNN, so that a name from a file
 // cannot steer a terminal.

@@ -72,6 +72,11 @@ TEST(DidYouMeanTest, ListsEachNameOnce) {
   EXPECT_EQ(DidYouMean("w", {"w1", "w2", "w3", "w4"}), "; did you mean 'w1', 'w2' or 'w3'?");
 }
 
+TEST(DidYouMeanTest, CanKeepToTypos) {
+  EXPECT_EQ(DidYouMean("--mseh", {"--mesh", "--memory"}, kTypoEdits), "; did you mean '--mesh'?");
+  EXPECT_EQ(DidYouMean("--zero", {"--mesh", "--memory"}, kTypoEdits), "");
+}
+
 TEST(PrintableTest, EscapesControlsAndInvalidBytes) {
   EXPECT_EQ(Printable("a\x1b[2J\n\x7f"), "a\\x1b[2J\\x0a\\x7f");
   EXPECT_EQ(Printable("\xc2\x9b\xff\xe6\x9d"), "\\xc2\\x9b\\xff\\xe6\\x9d");

@@ -61,6 +61,9 @@ TEST(ProtoFileTest, ErrorsGiveFileLineAndCause) {
   EXPECT_THAT(Refusal("loss: 'nll'\n\nmesh {}"),
               AllOf(StartsWith("x.job:3:"), HasSubstr("no field 'mesh'; did you mean 'meshes'")));
   EXPECT_THAT(Refusal("optimizer { kind: adamw }"), HasSubstr("capitals"));
+  EXPECT_THAT(Refusal("meshes {"), HasSubstr("the end of the file"));
+  EXPECT_THAT(Refusal("{\"optimizer\":\n{\"kind\": \"LION\"}\n}"), StartsWith("x.job:2:"));
+  EXPECT_THAT(Refusal("{\n\"dims\":\n"), StartsWith("x.job:2:"));
   EXPECT_THAT(Refusal("{\n\"loss\": \"nll\",\n\"mesh\": 1}"),
               AllOf(StartsWith("x.job:3:"), HasSubstr("'mesh'")));
 }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -30,7 +31,7 @@ constexpr size_t kMaxCauseLength = 300;
 
 // Why a text does not parse.
 struct Fault {
-  // "LINE:COLUMN", or empty.
+  // "LINE:COLUMN", "LINE" or empty.
   std::string place;
   std::string cause;
 };
@@ -41,6 +42,7 @@ std::string WithAdvice(std::string_view complaint) {
   const std::vector<std::string_view> parts = absl::StrSplit(complaint, '"');
   std::string cause(complaint);
   if (!cause.empty()) cause[0] = absl::ascii_tolower(cause[0]);
+  if (cause.ends_with("got: ")) return cause + "the end of the file";
   if (parts.size() < 4) return cause;
   if (absl::StrContains(parts[0], "enumeration value") &&
       parts[1] != absl::AsciiStrToUpper(parts[1])) {
@@ -53,7 +55,7 @@ std::string WithAdvice(std::string_view complaint) {
   fields.reserve(type->field_count());
   for (int i = 0; i < type->field_count(); ++i) fields.emplace_back(type->field(i)->name());
   return absl::StrCat(type->name(), " has no field ", Quoted(parts[3]),
-                      DidYouMean(parts[3], fields));
+                      DidYouMean(parts[3], fields, kTypoEdits));
 }
 
 class FirstFault : public pb::io::ErrorCollector {
@@ -68,16 +70,22 @@ class FirstFault : public pb::io::ErrorCollector {
   Fault fault_;
 };
 
-// Protobuf words it as "invalid JSON in TYPE @ PATH, near LINE:COLUMN (offset N): CAUSE", with
-// spaces added at random.
-Fault JsonFault(std::string_view complaint) {
+// Protobuf words most faults as "invalid JSON in TYPE @ PATH, near LINE:COLUMN (offset N): CAUSE",
+// with spaces added at random. The others quote a value, or concern the end of the text.
+Fault JsonFault(std::string_view complaint, std::string_view json) {
   const std::string text = absl::StrJoin(absl::StrSplit(complaint, ' ', absl::SkipEmpty()), " ");
   constexpr std::string_view kNear = "near ";
   const size_t near = text.find(kNear);
   const size_t offset = text.find(" (offset", near);
-  const size_t end = text.find("): ", offset);
-  if (end == std::string::npos) return {"", text};
-  return {text.substr(near + kNear.size(), offset - near - kNear.size()), text.substr(end + 3)};
+  if (const size_t end = text.find("): ", offset); end != std::string::npos) {
+    return {text.substr(near + kNear.size(), offset - near - kNear.size()), text.substr(end + 3)};
+  }
+  const std::vector<std::string_view> parts = absl::StrSplit(text, '\'');
+  size_t at = std::string_view::npos;
+  if (parts.size() == 3) at = json.find(absl::StrCat("\"", parts[1], "\""));
+  if (text.ends_with("EOF")) at = absl::StripTrailingAsciiWhitespace(json).size();
+  if (at == std::string_view::npos) return {"", text};
+  return {absl::StrCat(1 + std::ranges::count(json.substr(0, at), '\n')), text};
 }
 
 std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Message& message) {
@@ -86,7 +94,7 @@ std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Mes
         text, &message,
         {.ignore_unknown_fields = skip_unknown, .case_insensitive_enum_parsing = true});
     if (status.ok()) return std::nullopt;
-    return JsonFault(status.message());
+    return JsonFault(status.message(), text);
   }
   FirstFault first;
   pb::TextFormat::Parser parser;
