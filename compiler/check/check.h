@@ -1,0 +1,71 @@
+// Runs a plan beside the one-device oracle, from the same weights and on the same inputs.
+//
+//   ABSL_ASSIGN_OR_RETURN(CheckReport report, CheckPlan(program, job, plan));
+//   if (report.difference) std::cerr << report.difference->message;
+//
+// After each step it compares the outputs, the plan's replicas with each other, the optimizer's
+// state and the weights, in that order. referee.h has the tolerances.
+#ifndef APCC_COMPILER_CHECK_CHECK_H_
+#define APCC_COMPILER_CHECK_CHECK_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/check/difference.h"
+#include "ir/plan/plan.h"
+#include "proto/job.pb.h"
+#include "proto/program.pb.h"
+#include "runtime/session.h"
+
+namespace apcc {
+
+struct CheckedStep {
+  struct Losses {
+    double plan = 0;
+    double oracle = 0;
+  };
+
+  int64_t step = 0;
+  // When training.
+  std::optional<Losses> losses;
+};
+
+struct CheckOptions {
+  // 0 means 3 when training, and else 1.
+  int64_t steps = 0;
+  // Step k takes batch k, wrapping round: from the file, or else from `batches`. With neither,
+  // inputs are made up from the session's seed.
+  std::string data_path;
+  std::vector<NamedTensors> batches;
+  runtime::SessionOptions session = {.stream_delay_seed = 1, .poison_memory = true};
+  // Called as soon as both sides have run a step.
+  std::function<void(const CheckedStep&)> on_step;
+};
+
+struct CheckReport {
+  // The first value that differs, if any does. No step follows it.
+  std::optional<Difference> difference;
+  std::vector<CheckedStep> steps;
+  // The plan's, in the last step.
+  NamedTensors outputs;
+  // How inputs were made up.
+  std::vector<std::string> notes;
+  // What the check could not see, and oddities of the data and the weights.
+  std::vector<std::string> warnings;
+
+  // DataLoss, with its message, if there is a difference.
+  absl::Status status() const;
+};
+
+// `plan` must have been verified. An error means that the comparison could not be made; a value
+// that differs is in the report.
+absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto::Job& job,
+                                      const plan::Plan& plan, const CheckOptions& options = {});
+
+}  // namespace apcc
+
+#endif  // APCC_COMPILER_CHECK_CHECK_H_

@@ -1,0 +1,152 @@
+#include "compiler/check/referee.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "support/names/names.h"
+
+namespace apcc {
+namespace {
+
+// Relative errors that pass. A gradient gets more room, as one ReLU that rounds to the other side
+// of zero changes it by a step.
+constexpr double kOutputTolerance = 1e-4;
+constexpr double kGradientTolerance = 0.02;
+// What is left of values that cancel, in epsilons of their scale.
+constexpr double kCancellation = 16;
+// An element of an Adam moment that is further off than this is mostly rounding.
+constexpr double kNoisyElement = 2e-3;
+
+struct Moment {
+  std::string_view suffix;
+  bool adam = false;
+  // Compared by its roots, which have the gradient's scale.
+  bool squared = false;
+};
+constexpr Moment kMoments[] = {{":momentum"}, {":exp_avg", true}, {":exp_avg_sq", true, true}};
+
+std::optional<Difference> CompareNamed(const NamedTensors& plan, const HostTensor& oracle,
+                                       const Comparison& comparison) {
+  const std::string name(comparison.name);
+  const auto found = plan.find(name);
+  if (found != plan.end()) return Compare(found->second, oracle, comparison);
+  return Difference{comparison.step, name, std::nullopt,
+                    absl::StrCat("step ", comparison.step, ": the plan has no ", comparison.kind,
+                                 " ", Quoted(name))};
+}
+
+// Adam divides a gradient by its own size, so where that is all rounding, as in the bias of
+// attention's keys, two correct runs take unrelated steps. The moments still vouch for those
+// elements' gradients.
+void MarkNoisyElements(const HostTensor& plan, const HostTensor& oracle, std::vector<bool>& noisy) {
+  noisy.resize(oracle.floats.size());
+  for (size_t i = 0; i < noisy.size(); ++i) {
+    const double wanted = oracle.floats[i];
+    if (std::abs(plan.floats[i] - wanted) > kNoisyElement * std::abs(wanted)) noisy[i] = true;
+  }
+}
+
+}  // namespace
+
+Referee::Referee(NamedTensors start, const Options& options) : options_(options) {
+  for (auto& [name, tensor] : start) weights_[name].start = std::move(tensor);
+}
+
+std::optional<Difference> Referee::JudgeOutputs(int64_t step, const NamedTensors& plan,
+                                                const NamedTensors& oracle) {
+  // The two sides' weights part a little with every step.
+  const double tolerance =
+      std::max(kOutputTolerance, 4 * options_.epsilon) * static_cast<double>(step + 1);
+  for (const auto& [name, wanted] : oracle) {
+    const double norm = Norm(wanted);
+    // An output may be near zero because terms cancel. Their size is unknown, so it is taken to be
+    // 1, or that of the output in earlier steps.
+    double& scale = output_scales_[name];
+    scale = std::max({scale, norm, std::sqrt(static_cast<double>(wanted.size()))});
+    const double allowed = tolerance * norm + kCancellation * Options().epsilon * scale;
+    if (auto difference = CompareNamed(plan, wanted, {step, "output", name, allowed})) {
+      return difference;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Difference> Referee::JudgeState(int64_t step, const NamedTensors& plan,
+                                              const NamedTensors& oracle) {
+  if (auto difference = JudgeMoments(step, plan, oracle)) return difference;
+  return JudgeWeights(step, plan, oracle);
+}
+
+std::optional<Difference> Referee::JudgeMoments(int64_t step, const NamedTensors& plan,
+                                                const NamedTensors& oracle) {
+  const double tolerance = std::max(kGradientTolerance, 8 * options_.epsilon);
+  for (const Moment& moment : kMoments) {
+    const Measure measure = {.roots = moment.squared};
+    double whole = 0;
+    for (const auto& [name, weight] : weights_) {
+      const auto wanted = oracle.find(absl::StrCat(name, moment.suffix));
+      if (wanted != oracle.end()) whole = std::hypot(whole, Norm(wanted->second, measure));
+    }
+    double& scale = moment_scales_[std::string(moment.suffix)];
+    scale = std::max(scale, whole);
+
+    for (auto& [name, weight] : weights_) {
+      const auto found = oracle.find(absl::StrCat(name, moment.suffix));
+      if (found == oracle.end()) continue;
+      const auto& [state, wanted] = *found;
+      // A gradient that is zero in theory is left with the rounding of the others.
+      const double allowed = tolerance * Norm(wanted, measure) +
+                             kCancellation * options_.epsilon * scale +
+                             options_.decay_in_gradient * weight.drift;
+      if (auto difference =
+              CompareNamed(plan, wanted, {step, "optimizer state", state, allowed, measure})) {
+        return difference;
+      }
+      weight.has_moments = true;
+      if (moment.adam) MarkNoisyElements(plan.at(state), wanted, weight.noisy);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Difference> Referee::JudgeWeights(int64_t step, const NamedTensors& plan,
+                                                const NamedTensors& oracle) {
+  const double tolerance = std::max(kGradientTolerance, 8 * options_.epsilon);
+  double whole = 0;
+  for (auto& [name, weight] : weights_) {
+    const auto wanted = oracle.find(name);
+    if (wanted == oracle.end()) continue;
+    weight.moved = std::max(weight.moved, Distance(wanted->second, weight.start));
+    whole = std::hypot(whole, weight.moved);
+  }
+  const double cancellation = kCancellation * options_.epsilon * whole;
+
+  for (auto& [name, weight] : weights_) {
+    const auto found = oracle.find(name);
+    if (found == oracle.end()) continue;
+    const HostTensor& wanted = found->second;
+    const Measure measure = {.skip = weight.noisy.empty() ? nullptr : &weight.noisy};
+    // Every step rounds the stored weight once more.
+    const double storage = options_.epsilon * static_cast<double>(step + 4) * Norm(wanted, measure);
+    const double allowed = tolerance * weight.moved + storage + cancellation;
+    if (auto difference = CompareNamed(plan, wanted, {step, "weight", name, allowed, measure})) {
+      return difference;
+    }
+    weight.drift = std::max(weight.drift, Distance(plan.at(name), wanted));
+    weight.barely_moved = weight.moved > cancellation && weight.moved / 2 <= allowed;
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Referee::BarelyMoved() const {
+  std::vector<std::string> names;
+  for (const auto& [name, weight] : weights_) {
+    if (weight.barely_moved && !weight.has_moments) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace apcc
