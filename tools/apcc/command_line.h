@@ -1,0 +1,21 @@
+// The apcc program, as a function.
+#ifndef APCC_TOOLS_APCC_COMMAND_LINE_H_
+#define APCC_TOOLS_APCC_COMMAND_LINE_H_
+
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace apcc::cli {
+
+inline constexpr int kSuccess = 0;
+// Of a check, a verification or a run.
+inline constexpr int kFailure = 1;
+inline constexpr int kBadInput = 2;
+
+// `arguments` leave out the program's name. Returns the exit status.
+int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out, std::ostream& err);
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_COMMAND_LINE_H_

@@ -1,0 +1,45 @@
+#include "absl/status/status_macros.h"
+#include "compiler/estimate/estimate.h"
+#include "compiler/job/job.h"
+#include "tools/apcc/command.h"
+#include "tools/apcc/files.h"
+#include "tools/apcc/job_flags.h"
+#include "tools/apcc/pricing.h"
+
+namespace apcc::cli {
+namespace {
+
+class EstimateCommand : public Command {
+ public:
+  Usage Declare() override {
+    return {"estimate",
+            "Predict a plan's step time, memory and traffic on a cluster",
+            {{"OPTIONS", {PlanArgument(plan_path_), JsonFlag(json_)}},
+             cluster_.Declare("the one that it was compiled for")},
+            R"(
+  apcc estimate gpt2.plan
+  apcc estimate gpt2.plan --cluster h100:4x8 --network-gbps 400 --json)"};
+  }
+
+  absl::Status Run(Console& console) override {
+    ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, LoadPlan(plan_path_));
+    // Not the plan's job: its cluster file may be gone, and its limits were for that cluster.
+    proto::Job job;
+    *job.mutable_custom_cluster() = plan.message().cluster();
+    cluster_.Apply(job);
+    ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, plan.world_size()));
+    ABSL_ASSIGN_OR_RETURN(const Estimate estimate, EstimatePlan(plan, cluster));
+    return PrintEstimate(estimate, json_, console);
+  }
+
+ private:
+  std::string plan_path_;
+  ClusterFlags cluster_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeEstimateCommand() { return std::make_unique<EstimateCommand>(); }
+
+}  // namespace apcc::cli

@@ -1,0 +1,63 @@
+// The flags that describe a job, and how they override a job file.
+#ifndef APCC_TOOLS_APCC_JOB_FLAGS_H_
+#define APCC_TOOLS_APCC_JOB_FLAGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/job.pb.h"
+#include "tools/apcc/flag.h"
+
+namespace apcc::cli {
+
+class ClusterFlags {
+ public:
+  // `default_cluster` is for the help.
+  FlagGroup Declare(std::string_view default_cluster);
+  void Apply(proto::Job& job) const;
+
+ private:
+  std::string cluster_;
+  std::optional<int64_t> memory_bytes_;
+  std::optional<double> network_gbps_;
+};
+
+class JobFlags {
+ public:
+  std::vector<FlagGroup> Declare();
+  // The job file, if there is one, with the flags applied. It is valid.
+  absl::StatusOr<proto::Job> Job() const;
+  const std::string& job_path() const { return job_path_; }
+
+ private:
+  absl::Status ApplyDims(proto::Job& job) const;
+  absl::Status ApplyMesh(proto::Job& job) const;
+  absl::Status ApplyShards(proto::Job& job) const;
+  absl::Status ApplyOptimizer(proto::Job& job) const;
+
+  std::string job_path_;
+  std::vector<std::string> dims_;
+  std::string mesh_;
+  std::vector<std::string> shards_;
+  std::optional<int64_t> bucket_bytes_;
+  bool no_overlap_ = false;
+
+  std::string optimizer_;
+  std::string loss_;
+  std::optional<double> lr_;
+  std::optional<double> weight_decay_;
+  std::optional<double> momentum_;
+  std::optional<double> beta1_;
+  std::optional<double> beta2_;
+  std::optional<double> epsilon_;
+
+  ClusterFlags cluster_;
+};
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_JOB_FLAGS_H_

@@ -1,0 +1,24 @@
+// What `run`, `check` and `verify` print with --json: objects of one line. Numbers keep their full
+// precision, and one that is not finite is null.
+#ifndef APCC_TOOLS_APCC_JSON_OUTPUT_H_
+#define APCC_TOOLS_APCC_JSON_OUTPUT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace apcc {
+struct CheckReport;
+}  // namespace apcc
+
+namespace apcc::cli {
+
+std::string StepJson(int64_t step, std::optional<double> loss, double seconds);
+std::string CheckJson(const CheckReport& report);
+std::string VerifyJson(const absl::Status& verdict, int64_t ranks);
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_JSON_OUTPUT_H_

@@ -1,0 +1,10 @@
+#include <iostream>
+
+#include "absl/log/globals.h"
+#include "tools/apcc/command_line.h"
+
+int main(int argc, char** argv) {
+  // Protobuf logs some faults of a file as well as returning them, and apcc words its own errors.
+  absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+  return apcc::cli::RunCommandLine({argv + 1, argv + argc}, std::cout, std::cerr);
+}

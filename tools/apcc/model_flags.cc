@@ -1,0 +1,41 @@
+#include "tools/apcc/model_flags.h"
+
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/import/model_file.h"
+
+namespace apcc::cli {
+
+std::vector<FlagGroup> ModelFlags::Declare(std::vector<FlagGroup> own) {
+  own.insert(own.begin(),
+             {"OPTIONS",
+              {RequiredFlag({"MODEL", "", "An ONNX file, or a Program as binary, text or JSON"},
+                            model_path_)}});
+  for (FlagGroup& group : job_.Declare()) own.push_back(std::move(group));
+  own.push_back(
+      {"DEBUGGING",
+       {SwitchFlag({"--print-ir", "", "Print the IR after each pass, on standard error"},
+                   options_.print_ir),
+        SwitchFlag({"--time-passes", "", "Print the time of each pass, on standard error"},
+                   options_.time_passes)}});
+  return own;
+}
+
+absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
+  ABSL_ASSIGN_OR_RETURN(proto::Job job, job_.Job());
+  ABSL_ASSIGN_OR_RETURN(ImportedModel model, ReadModel(model_path_));
+  console.Notes(model.notes);
+  if (job.has_optimizer() && !model.training_obstacle.empty()) {
+    return absl::InvalidArgumentError(model.training_obstacle);
+  }
+  absl::StatusOr<plan::Plan> plan = Compile(model.program, job, options_);
+  if (!plan.ok()) {
+    return absl::Status(plan.status().code(), absl::StrCat("cannot compile ", model_path_, ": ",
+                                                           plan.status().message()));
+  }
+  return Compiled{std::move(model.program), std::move(job), *std::move(plan)};
+}
+
+}  // namespace apcc::cli

@@ -1,0 +1,38 @@
+// From a model's file and the job flags to a plan, as `compile` and `check` both go.
+#ifndef APCC_TOOLS_APCC_MODEL_FLAGS_H_
+#define APCC_TOOLS_APCC_MODEL_FLAGS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/compile.h"
+#include "tools/apcc/console.h"
+#include "tools/apcc/job_flags.h"
+
+namespace apcc::cli {
+
+struct Compiled {
+  proto::Program program;
+  proto::Job job;
+  plan::Plan plan;
+};
+
+class ModelFlags {
+ public:
+  // MODEL, then the command's `own` groups, then the job's.
+  std::vector<FlagGroup> Declare(std::vector<FlagGroup> own);
+  // The files that the flags name.
+  std::vector<std::string> paths() const { return {model_path_, job_.job_path()}; }
+  // Prints the importer's notes.
+  absl::StatusOr<Compiled> CompileModel(Console& console) const;
+
+ private:
+  std::string model_path_;
+  JobFlags job_;
+  CompileOptions options_;
+};
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_MODEL_FLAGS_H_

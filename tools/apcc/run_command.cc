@@ -1,0 +1,181 @@
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "compiler/estimate/report.h"
+#include "runtime/data.h"
+#include "runtime/session.h"
+#include "tools/apcc/command.h"
+#include "tools/apcc/files.h"
+#include "tools/apcc/json_output.h"
+#include "tools/apcc/session_flags.h"
+
+namespace apcc::cli {
+namespace {
+
+// The loss, in Plan.tensors. An inference plan reports what would be its loss by default.
+std::optional<int> ReportedOutput(const plan::Plan& plan) {
+  if (plan.message().has_loss()) return plan.message().loss();
+  std::optional<int> scalar;
+  for (int i = 0; i < plan.message().tensors_size(); ++i) {
+    const proto::Tensor& tensor = plan.message().tensors(i);
+    if (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type()) ||
+        !plan.shardings()[tensor.sharding()].dims.empty()) {
+      continue;
+    }
+    if (scalar) return std::nullopt;
+    scalar = i;
+  }
+  return scalar;
+}
+
+absl::StatusOr<double> ReadScalar(const runtime::Session& session, int index) {
+  ABSL_ASSIGN_OR_RETURN(const runtime::Tensor tensor, session.ReadTensorAt(index));
+  if (ElementCount(tensor.shape) != 1) {
+    return absl::InvalidArgumentError("the plan's loss is not a single number");
+  }
+  return LoadDouble(tensor.type, tensor.bytes.data());
+}
+
+std::string StepRow(int64_t step, std::optional<double> loss, double seconds) {
+  return absl::StrFormat("%6d  %s%10s\n", step, loss ? absl::StrFormat("%#12.7g  ", *loss) : "",
+                         FormatSeconds(seconds));
+}
+
+class RunCommand : public Command {
+ public:
+  Usage Declare() override {
+    return {
+        "run",
+        "Run a plan, with every rank in this process",
+        {{"OPTIONS",
+          {PlanArgument(plan_path_),
+           TextFlag({"--data", "FILE",
+                     "A safetensors file with a tensor for each input, holding one or more global "
+                     "batches. Step k takes batch k, wrapping round"},
+                    data_path_),
+           IntegerFlag({"--steps", "N", "Default: 1"}, steps_, 0),
+           TextFlag({"--outputs", "FILE", "Write the last step's outputs, as safetensors"},
+                    outputs_path_),
+           TextFlag({"--save-weights", "FILE", "Write the final weights, as safetensors"},
+                    saved_weights_path_),
+           JsonFlag(json_)}},
+         session_.Declare()},
+        R"(
+  # Train, and keep the result.
+  apcc run gpt2.plan --data train.safetensors --steps 100 --save-weights tuned.safetensors
+
+  # Infer with other weights.
+  apcc run infer.plan --data x.safetensors --weights tuned.safetensors --outputs y.safetensors)"};
+  }
+
+  absl::Status Run(Console& console) override {
+    runtime::SessionOptions options;
+    ABSL_RETURN_IF_ERROR(session_.Apply(options));
+    std::error_code ignored;
+    options.plan_folder = std::filesystem::absolute(plan_path_, ignored).parent_path();
+    ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, LoadPlan(plan_path_));
+    ABSL_RETURN_IF_ERROR(CheckOutputPaths(plan, options));
+    ABSL_RETURN_IF_ERROR(OpenData(plan, console));
+    ABSL_ASSIGN_OR_RETURN(runtime::Session session, runtime::Session::Create(plan, options));
+    console.Warnings(session.warnings());
+    ABSL_RETURN_IF_ERROR(RunSteps(plan, session, console));
+    return Save(session, console);
+  }
+
+ private:
+  int64_t steps() const { return steps_.value_or(1); }
+
+  absl::Status CheckOutputPaths(const plan::Plan& plan,
+                                const runtime::SessionOptions& options) const {
+    if (!outputs_path_.empty() && steps() == 0) {
+      return absl::InvalidArgumentError("--outputs needs at least one step");
+    }
+    std::vector<std::string> needed = WeightFiles(plan);
+    needed.insert(needed.end(), {plan_path_, data_path_});
+    // Saving over --weights is how one continues to train.
+    ABSL_RETURN_IF_ERROR(CheckOutputPath(saved_weights_path_, needed));
+    needed.insert(needed.end(), {saved_weights_path_, options.weights_path});
+    return CheckOutputPath(outputs_path_, needed);
+  }
+
+  absl::Status OpenData(const plan::Plan& plan, Console& console) {
+    const std::vector<runtime::TensorSpec> inputs = runtime::InputSpecs(plan);
+    if (!data_path_.empty()) {
+      ABSL_ASSIGN_OR_RETURN(data_, runtime::DataFile::Open(data_path_, inputs));
+      console.Warnings(data_->warnings());
+      return absl::OkStatus();
+    }
+    if (inputs.empty() || steps() == 0) return absl::OkStatus();
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--data is required: a safetensors file with batches of ",
+        absl::StrJoin(inputs, ", ", [](std::string* out, const runtime::TensorSpec& input) {
+          absl::StrAppend(out, input.name, ": ", TypeName(input.type, input.shape));
+        })));
+  }
+
+  absl::Status RunSteps(const plan::Plan& plan, runtime::Session& session, Console& console) {
+    const std::optional<int> reported = ReportedOutput(plan);
+    if (!json_ && steps() > 0) {
+      const std::string column =
+          reported ? absl::StrFormat("%12s  ", plan.message().tensors(*reported).name()) : "";
+      ABSL_RETURN_IF_ERROR(console.Print(absl::StrFormat(
+          "Running %s with %s each.\n%6s  %s%10s\n", Counted(plan.world_size(), "rank"),
+          Counted(session.threads(), "thread"), "step", column, "time")));
+    }
+    const runtime::TensorViews no_inputs;
+    for (int64_t step = 0; step < steps(); ++step) {
+      const auto start = std::chrono::steady_clock::now();
+      const absl::Status status = session.Step(data_ ? data_->Batch(step) : no_inputs);
+      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+      if (!status.ok()) {
+        return {status.code(), absl::StrCat("step ", step, ": ", status.message())};
+      }
+      std::optional<double> loss;
+      if (reported) {
+        ABSL_ASSIGN_OR_RETURN(loss, ReadScalar(session, *reported));
+      }
+      ABSL_RETURN_IF_ERROR(json_ ? console.PrintJson(StepJson(step, loss, time.count()))
+                                 : console.Print(StepRow(step, loss, time.count())));
+      if (plan.message().has_loss() && !std::isfinite(*loss)) {
+        return absl::AbortedError(absl::StrCat(
+            "step ", step, ": the loss is ", *loss, ", so the run ends and saves nothing; ",
+            step == 0 ? "look at the data and the weights" : "look at that batch, or lower --lr"));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Save(const runtime::Session& session, Console& console) const {
+    std::string report;
+    if (!saved_weights_path_.empty()) {
+      ABSL_RETURN_IF_ERROR(session.SaveWeights(saved_weights_path_));
+      absl::StrAppend(&report, "Wrote the weights to ", saved_weights_path_, ".\n");
+    }
+    if (!outputs_path_.empty()) {
+      ABSL_RETURN_IF_ERROR(session.SaveOutputs(outputs_path_));
+      absl::StrAppend(&report, "Wrote the outputs to ", outputs_path_, ".\n");
+    }
+    return json_ ? absl::OkStatus() : console.Print(report);
+  }
+
+  std::string plan_path_;
+  std::string data_path_;
+  std::optional<int64_t> steps_;
+  std::string outputs_path_;
+  std::string saved_weights_path_;
+  bool json_ = false;
+  SessionFlags session_;
+  std::optional<runtime::DataFile> data_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeRunCommand() { return std::make_unique<RunCommand>(); }
+
+}  // namespace apcc::cli

@@ -1,0 +1,30 @@
+// The flags of the commands that run a plan.
+#ifndef APCC_TOOLS_APCC_SESSION_FLAGS_H_
+#define APCC_TOOLS_APCC_SESSION_FLAGS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "runtime/session.h"
+#include "tools/apcc/flag.h"
+
+namespace apcc::cli {
+
+class SessionFlags {
+ public:
+  FlagGroup Declare();
+  absl::Status Apply(runtime::SessionOptions& options) const;
+
+ private:
+  std::string backend_ = "cpu";
+  std::optional<int64_t> threads_;
+  std::string weights_path_;
+  std::optional<int64_t> seed_;
+  std::optional<double> timeout_seconds_;
+};
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_SESSION_FLAGS_H_
