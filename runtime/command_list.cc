@@ -2,10 +2,9 @@
 
 #include <variant>
 
-#include "absl/functional/overload.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "ir/plan/names.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -35,25 +34,6 @@ Operands Bind(const Rank& rank, const plan::Instruction& instruction, int slot) 
   for (const plan::View& view : instruction.inputs) operands.inputs.push_back(address(view));
   for (const plan::View& view : instruction.outputs) operands.outputs.push_back(address(view));
   return operands;
-}
-
-std::string KindName(const plan::Operation& operation) {
-  return std::visit<std::string>(
-      absl::Overload{
-          [](const plan::Wait&) { return "wait"; },
-          [](const plan::Load&) { return "load"; },
-          [](const plan::Fused&) { return "fused"; },
-          [](const plan::MatMul&) { return "matmul"; },
-          [](const plan::Gather&) { return "gather"; },
-          [](const plan::ScatterAdd&) { return "scatter_add"; },
-          [](const plan::Scan&) { return "scan"; },
-          [](const plan::Iota&) { return "iota"; },
-          [](const plan::Reblock&) { return "reblock"; },
-          [](const plan::Collective& collective) {
-            return absl::AsciiStrToLower(proto::CollectiveKind_Name(collective.kind));
-          },
-      },
-      operation);
 }
 
 }  // namespace
@@ -103,18 +83,19 @@ absl::Status CommandList::AddCall(const Rank& rank,
   return absl::OkStatus();
 }
 
-std::string NameInstruction(const plan::Instruction& instruction) {
-  std::string text = KindName(instruction.operation);
+std::string NameInstruction(const plan::Instruction& instruction, int64_t rank) {
+  std::string text = plan::OperationName(instruction, rank);
   if (!instruction.name.empty()) absl::StrAppend(&text, " ", Quoted(instruction.name));
-  if (!instruction.module.empty())
+  if (!instruction.module.empty()) {
     absl::StrAppend(&text, " in module ", Quoted(instruction.module));
+  }
   return text;
 }
 
 absl::Status Locate(const absl::Status& status, int64_t rank,
                     const plan::Instruction& instruction) {
-  return {status.code(),
-          absl::StrCat("rank ", rank, ", ", NameInstruction(instruction), ": ", status.message())};
+  return {status.code(), absl::StrCat("rank ", rank, ", ", NameInstruction(instruction, rank), ": ",
+                                      status.message())};
 }
 
 }  // namespace apcc::runtime

@@ -46,7 +46,7 @@ class CommandList {
 };
 
 // "gather 'embed' in module 'transformer.wte'".
-std::string NameInstruction(const plan::Instruction& instruction);
+std::string NameInstruction(const plan::Instruction& instruction, int64_t rank);
 // `status`, with the rank and the instruction before its message.
 absl::Status Locate(const absl::Status& status, int64_t rank, const plan::Instruction& instruction);
 

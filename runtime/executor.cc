@@ -104,8 +104,8 @@ absl::Status Executor::StallError(Lists lists) const {
       const plan::Instruction& instruction = *lists[i].commands()[next].instruction;
       // A wait only follows from where another stream of its rank is held.
       if (std::holds_alternative<plan::Wait>(instruction.operation)) continue;
-      places.push_back(
-          absl::StrCat("rank ", rank.program.rank, " is at ", NameInstruction(instruction)));
+      places.push_back(absl::StrCat("rank ", rank.program.rank, " is at ",
+                                    NameInstruction(instruction, rank.program.rank)));
     }
   }
   if (const size_t count = places.size(); count > kMaxStreamsNamed) {

@@ -1,5 +1,6 @@
 #include "runtime/local_ranks.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -19,7 +20,7 @@ absl::Status CheckFits(const plan::Plan& plan, int threads_per_rank) {
   for (int64_t rank = 0; rank < plan.world_size(); ++rank) {
     const proto::Stage& stage = plan.message().stages(plan.StageOf(rank));
     bytes += static_cast<double>(stage.arena_bytes());
-    threads += int64_t{stage.streams()} + threads_per_rank - 1;
+    threads += std::max<int64_t>(stage.streams(), 1) + threads_per_rank - 1;
   }
   absl::Status status = cpu::CheckMemoryIsAvailable(bytes);
   if (status.ok()) status = cpu::CheckThreadsCanStart(threads);
@@ -35,11 +36,22 @@ absl::Status CheckFits(const plan::Plan& plan, int threads_per_rank) {
 absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan,
                                                    const cpu::BackendOptions& options) {
   ABSL_RETURN_IF_ERROR(CheckFits(plan, options.threads));
+  std::vector<plan::RankProgram> programs;
+  for (int64_t rank = 0; rank < plan.world_size(); ++rank) {
+    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), plan.Specialize(rank));
+  }
+  return CreateLocalRanks(std::move(programs), options);
+}
+
+absl::StatusOr<std::vector<Rank>> CreateLocalRanks(std::vector<plan::RankProgram> programs,
+                                                   const cpu::BackendOptions& options) {
+  std::vector<std::unique_ptr<Transport>> transports =
+      CreateInProcessTransports(std::ssize(programs));
   std::vector<Rank> ranks;
-  for (std::unique_ptr<Transport>& transport : CreateInProcessTransports(plan.world_size())) {
-    ABSL_ASSIGN_OR_RETURN(plan::RankProgram program, plan.Specialize(std::ssize(ranks)));
-    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, cpu::CreateBackend(program, options));
-    ranks.push_back({std::move(program), std::move(backend), std::move(transport)});
+  for (size_t i = 0; i < programs.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend,
+                          cpu::CreateBackend(programs[i], options));
+    ranks.push_back({std::move(programs[i]), std::move(backend), std::move(transports[i])});
   }
   return ranks;
 }

@@ -14,6 +14,9 @@ namespace apcc::runtime {
 // Fails with ResourceExhausted, before it takes any memory, if the machine cannot hold them all.
 absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan,
                                                    const cpu::BackendOptions& options);
+// The same for the programs of ranks 0, 1, 2..., without the check.
+absl::StatusOr<std::vector<Rank>> CreateLocalRanks(std::vector<plan::RankProgram> programs,
+                                                   const cpu::BackendOptions& options);
 
 }  // namespace apcc::runtime
 
