@@ -76,8 +76,7 @@ Referee::Options RefereeOptions(const proto::Job& job, const proto::Plan& plan) 
   Referee::Options options;
   for (const proto::Stage& stage : plan.stages()) {
     for (const proto::Buffer& buffer : stage.buffers()) {
-      if (buffer.type() == proto::F16) options.epsilon = std::max(options.epsilon, 0x1p-10);
-      if (buffer.type() == proto::BF16) options.epsilon = std::max(options.epsilon, 0x1p-7);
+      options.epsilon = std::max(options.epsilon, Epsilon(buffer.type()));
     }
   }
   if (job.optimizer().kind() == proto::Optimizer::ADAM) {

@@ -51,6 +51,11 @@ void MarkNoisyElements(const HostTensor& plan, const HostTensor& oracle, std::ve
 
 }  // namespace
 
+double Epsilon(ElementType type) {
+  if (type == proto::BF16) return 0x1p-7;
+  return type == proto::F16 ? 0x1p-10 : 0x1p-23;
+}
+
 Referee::Referee(NamedTensors start, const Options& options) : options_(options) {
   for (auto& [name, tensor] : start) weights_[name].start = std::move(tensor);
 }
@@ -66,7 +71,7 @@ std::optional<Difference> Referee::JudgeOutputs(int64_t step, const NamedTensors
     // 1, or that of the output in earlier steps.
     double& scale = output_scales_[name];
     scale = std::max({scale, norm, std::sqrt(static_cast<double>(wanted.size()))});
-    const double allowed = tolerance * norm + kCancellation * Options().epsilon * scale;
+    const double allowed = tolerance * norm + kCancellation * Epsilon(proto::F32) * scale;
     if (auto difference = CompareNamed(plan, wanted, {step, "output", name, allowed})) {
       return difference;
     }
@@ -130,7 +135,8 @@ std::optional<Difference> Referee::JudgeWeights(int64_t step, const NamedTensors
     const HostTensor& wanted = found->second;
     const Measure measure = {.skip = weight.noisy.empty() ? nullptr : &weight.noisy};
     // Every step rounds the stored weight once more.
-    const double storage = options_.epsilon * static_cast<double>(step + 4) * Norm(wanted, measure);
+    const double storage =
+        Epsilon(wanted.type) * static_cast<double>(step + 4) * Norm(wanted, measure);
     const double allowed = tolerance * weight.moved + storage + cancellation;
     if (auto difference = CompareNamed(plan, wanted, {step, "weight", name, allowed, measure})) {
       return difference;

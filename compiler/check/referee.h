@@ -16,12 +16,15 @@
 
 namespace apcc {
 
+// The machine epsilon of a 16-bit float, and of f32 for any other type.
+double Epsilon(ElementType type);
+
 // Remembers earlier steps, so call it for each in turn.
 class Referee {
  public:
   struct Options {
     // The machine epsilon of the coarsest type that the plan computes in.
-    double epsilon = 0x1p-23;
+    double epsilon = Epsilon(proto::F32);
     // The share of a weight that the optimizer adds to its gradient.
     double decay_in_gradient = 0;
   };

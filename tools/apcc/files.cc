@@ -46,7 +46,7 @@ absl::StatusOr<plan::Plan> ReadPlan(const std::string& path) {
 
 absl::Status VerifyPlan(const plan::Plan& plan, const std::string& path) {
   const absl::Status status = plan::Verify(plan);
-  if (status.ok()) return status;
+  if (status.ok()) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat(path, " fails verification: ", status.message()));
 }
