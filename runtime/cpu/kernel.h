@@ -29,8 +29,9 @@ class Kernel {
   virtual ~Kernel() = default;
 
   virtual int64_t scratch_bytes() const { return 0; }
-  // Allocates nothing. Equal inputs give equal bits, on every rank and in every run with the same
-  // number of threads. Fails only on data, such as an index outside its table.
+  // Allocates nothing, though oneDNN does within a product (gemm.h). Equal inputs give equal bits,
+  // on every rank and in every run with the same number of threads. Fails only on data, such as an
+  // index outside its table.
   virtual absl::Status Run(const KernelCall& call) const = 0;
 };
 

@@ -1,0 +1,113 @@
+#include "runtime/cpu/gemm.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "absl/log/absl_check.h"
+#include "ir/layout/element_type.h"
+#include "oneapi/dnnl/dnnl.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/cpu/tile/element.h"
+#include "runtime/cpu/tile/tile_op.h"
+
+namespace apcc::cpu {
+namespace {
+
+// The side of the blocks that are converted to lanes.
+constexpr int64_t kBlock = 256;
+
+int64_t BlockBytes(ElementType type) { return kBlock * kBlock * ByteWidth(LaneType(type)); }
+
+// oneDNN has no empty products, so those take the way of the other types.
+bool IsDirect(ElementType type, int64_t depth) { return type == proto::F32 && depth > 0; }
+
+// c = a b + keep c. No dimension is 0.
+void MultiplyFloats(const Matrix& a, const Matrix& b, const Matrix& c, float keep) {
+  constexpr int64_t kWidth = sizeof(float);
+  if (!c.HasDenseRows(kWidth)) {
+    return MultiplyFloats(b.Transposed(), a.Transposed(), c.Transposed(), keep);
+  }
+  const auto order = [](const Matrix& m) { return m.HasDenseRows(kWidth) ? 'N' : 'T'; };
+  const auto data = [](const Matrix& m) { return reinterpret_cast<float*>(m.tile.data); };
+  const auto pitch = [](const Matrix& m) {
+    const Matrix stored = m.HasDenseRows(kWidth) ? m : m.Transposed();
+    return stored.rows == 1 ? stored.columns : stored.tile.row_stride / kWidth;
+  };
+  // oneDNN would start an OpenMP team under each of our threads. The setting is per thread.
+  omp_set_num_threads(1);
+  const dnnl_status_t status =
+      dnnl_sgemm(order(a), order(b), c.rows, c.columns, a.columns, 1, data(a), pitch(a), data(b),
+                 pitch(b), keep, data(c), pitch(c));
+  ABSL_CHECK_EQ(status, dnnl_success);
+}
+
+// c += a b, for dense matrices of a lane type.
+void AddProduct(ElementType lane, const Matrix& a, const Matrix& b, const Matrix& c) {
+  if (lane == proto::F32) return MultiplyFloats(a, b, c, 1);
+  VisitLaneType(lane, [&]<typename T>() {
+    using W = Wrapping<T>;
+    for (int64_t i = 0; i < c.rows; ++i) {
+      W* sums = reinterpret_cast<W*>(c.tile.data) + i * c.columns;
+      for (int64_t k = 0; k < a.columns; ++k) {
+        const W factor = reinterpret_cast<const W*>(a.tile.data)[i * a.columns + k];
+        const W* terms = reinterpret_cast<const W*>(b.tile.data) + k * b.columns;
+        for (int64_t j = 0; j < c.columns; ++j) sums[j] += factor * terms[j];
+      }
+    }
+  });
+}
+
+void CastMatrix(ElementType from_type, const Matrix& from, ElementType to_type, const Matrix& to) {
+  FindTileOp(OpSpec::Cast(from_type, to_type))(
+      {.result = to.tile, .arguments = {from.tile}, .rows = to.rows, .columns = to.columns});
+}
+
+// `c` is at most one block.
+void MultiplyInLanes(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c,
+                     std::byte* scratch) {
+  const ElementType lane = LaneType(type);
+  const int64_t width = ByteWidth(lane);
+  const auto block_for = [&](const Matrix& m, int64_t index) {
+    return Matrix{
+        {scratch + index * BlockBytes(type), m.columns * width, width}, m.rows, m.columns};
+  };
+  const Matrix sums = block_for(c, 0);
+  std::memset(sums.tile.data, 0, c.rows * c.columns * width);
+  for (int64_t k = 0; k < a.columns; k += kBlock) {
+    const Share depth{k, std::min(k + kBlock, a.columns)};
+    const Matrix a_lanes = block_for(a.Columns(depth), 1);
+    const Matrix b_lanes = block_for(b.Rows(depth), 2);
+    CastMatrix(type, a.Columns(depth), lane, a_lanes);
+    CastMatrix(type, b.Rows(depth), lane, b_lanes);
+    AddProduct(lane, a_lanes, b_lanes, sums);
+  }
+  CastMatrix(lane, sums, type, c);
+}
+
+}  // namespace
+
+int64_t GemmScratchBytes(ElementType type, int64_t depth) {
+  return IsDirect(type, depth) ? 0 : 3 * BlockBytes(type);
+}
+
+bool GemmPacks(int64_t rows, int64_t columns) {
+  return 1 / static_cast<double>(rows) + 1 / static_cast<double>(columns) < 0.0038;
+}
+
+void Gemm(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c, std::byte* scratch) {
+  if (IsDirect(type, a.columns)) return MultiplyFloats(a, b, c, 0);
+  for (int64_t row = 0; row < c.rows; row += kBlock) {
+    const Share rows{row, std::min(row + kBlock, c.rows)};
+    for (int64_t column = 0; column < c.columns; column += kBlock) {
+      const Share columns{column, std::min(column + kBlock, c.columns)};
+      MultiplyInLanes(type, a.Rows(rows), b.Columns(columns), c.Rows(rows).Columns(columns),
+                      scratch);
+    }
+  }
+}
+
+}  // namespace apcc::cpu

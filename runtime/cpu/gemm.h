@@ -1,0 +1,45 @@
+// The product of two strided matrices, on one thread. f32 goes straight to oneDNN. Other types are
+// converted to their lane type, a block at a time.
+#ifndef APCC_RUNTIME_CPU_GEMM_H_
+#define APCC_RUNTIME_CPU_GEMM_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ir/layout/element_type.h"
+#include "runtime/cpu/thread_pool.h"
+#include "runtime/cpu/tile/tile_op.h"
+
+namespace apcc::cpu {
+
+struct Matrix {
+  Tile tile;
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  Matrix Transposed() const {
+    return {{tile.data, tile.column_stride, tile.row_stride}, columns, rows};
+  }
+  Matrix Rows(Share share) const {
+    return {{tile.data + share.begin * tile.row_stride, tile.row_stride, tile.column_stride},
+            share.size(),
+            columns};
+  }
+  Matrix Columns(Share share) const { return Transposed().Rows(share).Transposed(); }
+  bool HasDenseRows(int64_t width) const { return columns == 1 || tile.column_stride == width; }
+};
+
+// A multiple of the cache line.
+int64_t GemmScratchBytes(ElementType type, int64_t depth);
+
+// Whether oneDNN repacks the operands for an f32 result of this size. For a smaller one it reads
+// them where they lie, which is about a quarter slower once they outgrow the cache.
+bool GemmPacks(int64_t rows, int64_t columns);
+
+// c = a b, where `c` is not empty. oneDNN takes one packing buffer from the heap for each call.
+// Its matmul primitive accepts a scratchpad, but is slower and allocates more often.
+void Gemm(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c, std::byte* scratch);
+
+}  // namespace apcc::cpu
+
+#endif  // APCC_RUNTIME_CPU_GEMM_H_

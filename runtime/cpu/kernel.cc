@@ -1,0 +1,40 @@
+#include "runtime/cpu/kernel.h"
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "absl/functional/overload.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "ir/plan/rank_program.h"
+#include "runtime/cpu/fused/fused_kernel.h"
+#include "runtime/cpu/lookup.h"
+#include "runtime/cpu/matmul.h"
+#include "runtime/cpu/reblock.h"
+#include "runtime/cpu/sequence.h"
+
+namespace apcc::cpu {
+
+absl::StatusOr<std::unique_ptr<Kernel>> PrepareKernel(const plan::Instruction& instruction,
+                                                      int threads) {
+  const std::vector<plan::View>& in = instruction.inputs;
+  const std::vector<plan::View>& out = instruction.outputs;
+  return std::visit<absl::StatusOr<std::unique_ptr<Kernel>>>(
+      absl::Overload{
+          [&](const plan::Fused& op) { return PrepareFused(op, in, out, threads); },
+          [&](const plan::MatMul&) { return PrepareMatMul(in[0], in[1], out[0], threads); },
+          [&](const plan::Gather& op) { return PrepareGather(op.rows, instruction, threads); },
+          [&](const plan::ScatterAdd& op) {
+            return PrepareScatterAdd(op.rows, instruction, threads);
+          },
+          [&](const plan::Scan& op) { return PrepareScan(op, out[0], threads); },
+          [&](const plan::Iota& op) { return PrepareIota(op, out[0]); },
+          [&](const plan::Reblock& op) { return PrepareReblock(op, out[0].type, threads); },
+          [](const auto&) {
+            return absl::InternalError("waits, loads and collectives have no kernel");
+          }},
+      instruction.operation);
+}
+
+}  // namespace apcc::cpu

@@ -1,0 +1,264 @@
+// Every kernel but Fused, against plain loops and worked examples.
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/status_matchers.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "ir/layout/element_type.h"
+#include "ir/plan/rank_program.h"
+#include "runtime/cpu/testing.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace apcc::cpu {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::vector<double> Counting(int64_t count) {
+  std::vector<double> values(count);
+  std::iota(values.begin(), values.end(), 0);
+  return values;
+}
+
+TEST(ThreadPoolTest, RunsEachThreadOnceAndTheCallerFirst) {
+  ThreadPool pool(4);
+  std::vector<int> calls(4);
+  const std::thread::id caller = std::this_thread::get_id();
+  for (int round = 0; round < 400; ++round) {
+    pool.Run(1 + round % 4, [&](int thread) {
+      EXPECT_EQ(thread == 0, std::this_thread::get_id() == caller);
+      ++calls[thread];
+    });
+  }
+  EXPECT_THAT(calls, ElementsAre(400, 300, 200, 100));
+}
+
+struct Product {
+  int64_t batch, m, k, n;
+};
+
+// [2, batch, rows, columns] with padded lines. If `shared`, both halves are the same matrices.
+plan::View AddMatrices(Memory& memory, ElementType type, int64_t batch, int64_t rows,
+                       int64_t columns, bool transposed, bool shared) {
+  const int64_t pitch = (transposed ? rows : columns) + 3;
+  const int64_t size = pitch * (transposed ? columns : rows);
+  return memory.Add(
+      type, {2, batch, rows, columns},
+      {shared ? 0 : batch * size, size, transposed ? 1 : pitch, transposed ? pitch : 1});
+}
+
+void ExpectProduct(ElementType type, const Product& p, int transposes, int threads) {
+  std::mt19937 random(transposes);
+  Memory memory;
+  const plan::View a = AddMatrices(memory, type, p.batch, p.m, p.k, (transposes & 1) != 0, false);
+  const plan::View b = AddMatrices(memory, type, p.batch, p.k, p.n, (transposes & 2) != 0, true);
+  const plan::View c = AddMatrices(memory, type, p.batch, p.m, p.n, (transposes & 4) != 0, false);
+  memory.Randomize(a, random);
+  memory.Randomize(b, random);
+  const std::vector<double> left = memory.Read(a);
+  const std::vector<double> right = memory.Read(b);
+  std::vector<double> want;
+  ForEachIndex({2 * p.batch, p.m, p.n}, [&](const Shape& at) {
+    double sum = 0;
+    for (int64_t k = 0; k < p.k; ++k) {
+      sum += left[(at[0] * p.m + at[1]) * p.k + k] * right[(at[0] * p.k + k) * p.n + at[2]];
+    }
+    want.push_back(sum);
+  });
+  ABSL_ASSERT_OK(
+      memory.Run({.operation = plan::MatMul(), .inputs = {a, b}, .outputs = {c}}, threads));
+  EXPECT_TRUE(memory.Read(c) == memory.Read(memory.AddDense(type, c.shape, want)))
+      << TypeName(type) << " " << p.m << "x" << p.k << "x" << p.n << ", transposes " << transposes;
+}
+
+TEST(MatMulTest, MatchesPlainLoopsInEveryLayout) {
+  const std::vector<Product> products = {
+      {1, 1, 1, 1}, {1, 1, 7, 5}, {2, 5, 7, 1},    {1, 5, 1, 7},     {1, 3, 0, 4},    {1, 0, 3, 4},
+      {0, 2, 3, 4}, {1, 3, 2, 0}, {7, 33, 40, 35}, {1, 150, 70, 45}, {1, 20, 70, 300}};
+  for (const Product& product : products) {
+    for (int transposes = 0; transposes < 8; ++transposes) {
+      for (const int threads : {1, 3}) ExpectProduct(proto::F32, product, transposes, threads);
+    }
+  }
+}
+
+TEST(MatMulTest, MatchesPlainLoopsInEveryNumericType) {
+  for (const ElementType type : kAllTypes) {
+    if (type == proto::BOOL) continue;
+    ExpectProduct(type, {1, 3, 0, 4}, 0, 1);
+    ExpectProduct(type, {1, 260, 5, 259}, 1, 1);
+    ExpectProduct(type, {1, 9, 300, 100}, 6, 3);
+  }
+}
+
+TEST(MatMulTest, AddsThePartialProductsOfACutDepth) {
+  // Large enough to be packed by oneDNN only if its sides stay whole.
+  constexpr int64_t kSide = 530;
+  constexpr int64_t kDepth = 790;
+  std::mt19937 random(kSide);
+  for (const Shape& strides : {Shape{kSide, 1}, {1, kSide + 1}}) {
+    Memory memory;
+    const plan::View a = memory.AddDense(proto::F32, {kSide, kDepth});
+    const plan::View b = memory.Add(proto::F32, {kDepth, kSide}, {1, kDepth});
+    const plan::View c = memory.Add(proto::F32, {kSide, kSide}, strides);
+    memory.Randomize(a, random);
+    memory.Randomize(b, random);
+    ABSL_ASSERT_OK(memory.Run({.operation = plan::MatMul(), .inputs = {a, b}, .outputs = {c}}, 3));
+    ForEachIndex(c.shape, [&](const Shape& at) {
+      const auto* row = reinterpret_cast<const float*>(memory.At(a, {at[0], 0}));
+      const auto* column = reinterpret_cast<const float*>(memory.At(b, {0, at[1]}));
+      ASSERT_EQ(LoadDouble(proto::F32, memory.At(c, at)),
+                std::inner_product(row, row + kDepth, column, 0.0));
+    });
+  }
+}
+
+TEST(MatMulTest, TakesVectorsWithAnyStride) {
+  Memory memory;
+  plan::View a = memory.AddDense(proto::F32, {3}, {1, 9, 2});
+  a.shape = {1, 2};
+  a.strides = {0, 2};
+  const plan::View b = memory.AddDense(proto::F32, {2, 2}, {1, 2, 3, 4});
+  const plan::View c = memory.Add(proto::F32, {1, 2}, {0, 5});
+  ABSL_ASSERT_OK(memory.Run({.operation = plan::MatMul(), .inputs = {a, b}, .outputs = {c}}, 1));
+  EXPECT_THAT(memory.Read(c), ElementsAre(7, 10));
+}
+
+// This rank holds rows 1, 2 and 5 of 7.
+plan::TableRows SomeRows() { return {.total = 7, .held = {{1, 2}, {5, 1}}}; }
+
+void ExpectLookups(ElementType type, int64_t inner, int threads) {
+  const std::vector<double> global = {5, 0, 1, 5, 2, 6, 3, 2};
+  const std::vector<int64_t> local = {2, -1, 0, 2, 1, -1, -1, 1};
+  std::mt19937 random(inner);
+  Memory memory;
+  const plan::View table = memory.AddDense(type, {2, 2, 3, inner});
+  const plan::View picks = memory.AddDense(type, {2, 2, 4, inner});
+  const plan::View sums = memory.AddDense(type, table.shape);
+  const plan::View indices = memory.AddDense(proto::I32, {2, 4}, global);
+  memory.Randomize(table, random);
+  const std::vector<double> base = memory.Read(table);
+  std::vector<double> gathered;
+  std::vector<double> scattered(base.size(), 0);
+  std::vector<double> added = base;
+  ForEachIndex(picks.shape, [&](const Shape& at) {
+    const int64_t row = local[at[0] * 4 + at[2]];
+    const int64_t element = ((at[0] * 2 + at[1]) * 3 + row) * inner + at[3];
+    gathered.push_back(row < 0 ? 0 : base[element]);
+    if (row < 0) return;
+    scattered[element] += base[element];
+    added[element] += base[element];
+  });
+  const auto expect = [&](const plan::Operation& operation, const std::vector<plan::View>& inputs,
+                          const plan::View& output, const std::vector<double>& want) {
+    ABSL_ASSERT_OK(
+        memory.Run({.operation = operation, .inputs = inputs, .outputs = {output}}, threads));
+    EXPECT_TRUE(memory.Read(output) == memory.Read(memory.AddDense(type, output.shape, want)))
+        << TypeName(output.type, output.shape) << " from " << inputs.size() << " inputs";
+  };
+  expect(plan::Gather{SomeRows()}, {table, indices}, picks, gathered);
+  expect(plan::ScatterAdd{SomeRows()}, {picks, indices}, sums, scattered);
+  expect(plan::ScatterAdd{SomeRows()}, {picks, indices, table}, sums, added);
+  expect(plan::ScatterAdd{SomeRows()}, {picks, indices, table}, table, added);
+}
+
+TEST(LookupTest, MatchesPlainLoops) {
+  for (const ElementType type : kAllTypes) ExpectLookups(type, 5, 1);
+  for (const int64_t inner : {0, 1, 9000}) ExpectLookups(proto::F32, inner, 3);
+}
+
+TEST(LookupTest, AnEmptyShardGathersZeros) {
+  Memory memory;
+  const plan::View picks = memory.AddDense(proto::F32, {1, 1, 1, 2});
+  ABSL_ASSERT_OK(memory.Run({.operation = plan::Gather{{.total = 7}},
+                             .inputs = {memory.AddDense(proto::F32, {1, 1, 0, 2}),
+                                        memory.AddDense(proto::U8, {1, 1}, {3})},
+                             .outputs = {picks}},
+                            1));
+  EXPECT_THAT(memory.Read(picks), ElementsAre(0, 0));
+}
+
+TEST(LookupTest, AnIndexOutsideTheTableFails) {
+  Memory memory;
+  const plan::View table = memory.AddDense(proto::F32, {1, 1, 3, 2});
+  const plan::View picks = memory.AddDense(proto::F32, {1, 1, 2, 2});
+  const auto indices = [&](double bad) { return memory.AddDense(proto::I64, {1, 2}, {1, bad}); };
+  EXPECT_THAT(memory.Run({plan::Gather{SomeRows()}, 0, {table, indices(9)}, {picks}}, 1).ToString(),
+              HasSubstr("OUT_OF_RANGE: index 9 is outside a table of 7 rows"));
+  EXPECT_THAT(
+      memory.Run({plan::ScatterAdd{SomeRows()}, 0, {picks, indices(-1)}, {table}}, 1).ToString(),
+      HasSubstr("OUT_OF_RANGE: index -1 is outside a table of 7 rows"));
+}
+
+void ExpectScan(ElementType type, const Shape& shape, plan::Scan scan) {
+  std::mt19937 random(shape[0]);
+  Memory memory;
+  const plan::View in = memory.AddDense(type, shape);
+  const plan::View out = memory.AddDense(type, shape);
+  memory.Randomize(in, random);
+  std::vector<double> want;
+  ForEachIndex(shape, [&](const Shape& at) {
+    double& sum = want.emplace_back(0);
+    for (int64_t i = 0; i < shape[1]; ++i) {
+      const bool counts = i == at[1] ? !scan.exclusive : (i > at[1]) == scan.reverse;
+      if (counts) sum += LoadDouble(type, memory.At(in, {at[0], i, at[2]}));
+    }
+  });
+  ABSL_ASSERT_OK(memory.Run({.operation = scan, .inputs = {in}, .outputs = {out}}, 3));
+  EXPECT_TRUE(memory.Read(out) == memory.Read(memory.AddDense(type, shape, want)))
+      << TypeName(type, shape);
+}
+
+TEST(ScanTest, MatchesPlainLoops) {
+  for (const plan::Scan scan : {plan::Scan{}, {true, false}, {false, true}, {true, true}}) {
+    for (const ElementType type : kAllTypes) ExpectScan(type, {2, 5, 3}, scan);
+    for (const Shape& shape : {Shape{2, 0, 3}, {2, 3, 0}, {170, 4, 150}}) {
+      ExpectScan(proto::F32, shape, scan);
+    }
+  }
+}
+
+TEST(IotaTest, WritesGlobalIndices) {
+  for (const ElementType type : {proto::I32, proto::I64, proto::BF16}) {
+    Memory memory;
+    const plan::View out = memory.AddDense(type, {3});
+    ABSL_ASSERT_OK(memory.Run({.operation = plan::Iota{{{2, 2}, {9, 1}}}, .outputs = {out}}, 1));
+    EXPECT_THAT(memory.Read(out), ElementsAre(2, 3, 9));
+  }
+}
+
+TEST(ReblockTest, SplitsAShardAndJoinsItAgain) {
+  using Kind = plan::Reblock::Kind;
+  for (const int64_t rows : {0, 2, 25001}) {
+    const Shape shape = {rows, 4};
+    const Region outside = {{{0, rows}}, {{0, 1}, {3, 1}}};
+    const Region inside = {{{0, rows}}, {{1, 2}}};
+    const std::vector<double> values = Counting(rows * 4);
+    std::vector<double> split = values;
+    const auto second_block = std::ranges::stable_partition(
+        split, [](double value) { return static_cast<int>(value) % 4 % 3 == 0; });
+    Memory memory;
+    const auto run = [&](const plan::Reblock& reblock, const plan::View& in, int64_t count) {
+      plan::View out = memory.AddDense(proto::I32, {count});
+      ABSL_EXPECT_OK(memory.Run({.operation = reblock, .inputs = {in}, .outputs = {out}}, 3));
+      return out;
+    };
+    const plan::View shard = memory.AddDense(proto::I32, shape, values);
+    const plan::View blocks = run({Kind::kSplit, shape, {outside, inside}}, shard, rows * 4);
+    EXPECT_EQ(memory.Read(blocks), split);
+    EXPECT_EQ(memory.Read(run({Kind::kConcat, shape, {outside, inside}}, blocks, rows * 4)),
+              values);
+    EXPECT_EQ(memory.Read(run({Kind::kSlice, shape, {inside}}, shard, rows * 2)),
+              std::vector<double>(second_block.begin(), second_block.end()));
+  }
+}
+
+}  // namespace
+}  // namespace apcc::cpu
