@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -18,16 +19,23 @@ class Cluster;
 
 inline constexpr int kClusterFormatVersion = 1;
 
+// What a rank receives when `ranks` run a collective, other than SEND_RECV, as a ring. `bytes` is
+// the size of the larger of its input and output.
+double RingBytesReceived(proto::CollectiveKind kind, int64_t ranks, double bytes);
+
 // Immutable and cheap to copy.
 class Cluster {
  public:
   // Fails on a newer format, and on a missing or impossible figure.
   static absl::StatusOr<Cluster> Create(proto::Cluster message);
-  // `text` is "NAME:NODESxDEVICES", or a bare name for as many devices as `ranks`.
+  // `text` is "NAME:NODESxDEVICES", or a bare name for as many devices as `ranks`, rounded up to
+  // whole nodes. The names are a100-40g, a100, h100, h200, b200 and cpu.
   static absl::StatusOr<Cluster> Preset(std::string_view text, int64_t ranks);
 
   const proto::Cluster& message() const { return *message_; }
   int64_t devices() const;
+  int64_t devices_per_node() const;
+  int64_t memory_bytes() const;
   int64_t NodeOf(int64_t rank) const;
   double PeakFlops(ElementType type) const;
 
