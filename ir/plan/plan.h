@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,6 +20,8 @@ namespace apcc::plan {
 
 inline constexpr int kPlanFormatVersion = 1;
 
+struct PlanTables;
+
 // Immutable and cheap to copy.
 class Plan {
  public:
@@ -29,15 +32,16 @@ class Plan {
   int64_t world_size() const;
   const std::vector<Mesh>& meshes() const;
   const std::vector<Sharding>& shardings() const;
+  // `rank` must be below world_size().
   int StageOf(int64_t rank) const;
 
+  // Fails with InvalidArgument if there is no such rank.
   absl::StatusOr<RankProgram> Specialize(int64_t rank) const;
 
  private:
-  struct Data;
-  explicit Plan(std::shared_ptr<const Data> data) : data_(std::move(data)) {}
+  explicit Plan(std::shared_ptr<const PlanTables> data) : data_(std::move(data)) {}
 
-  std::shared_ptr<const Data> data_;
+  std::shared_ptr<const PlanTables> data_;
 };
 
 }  // namespace apcc::plan

@@ -1,0 +1,214 @@
+// Decodes and checks the tables that a plan's stages refer to.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "ir/layout/layout_proto.h"
+#include "ir/layout/literal.h"
+#include "ir/plan/plan_tables.h"
+
+namespace apcc::plan {
+namespace {
+
+// Both are held in memory one by one.
+constexpr int64_t kMaxMeshPlaces = 16 * Mesh::kMaxRanks;
+constexpr int64_t kMaxRunsPerDimension = int64_t{1} << 24;
+
+absl::Status ReadMeshes(PlanTables& tables) {
+  if (tables.message.meshes().empty()) return Malformed("it has no mesh");
+  int64_t places = 0;
+  for (const proto::Mesh& message : tables.message.meshes()) {
+    ABSL_ASSIGN_OR_RETURN(Mesh mesh, MeshFromProto(message));
+    places += mesh.size();
+    if (places > kMaxMeshPlaces) return Malformed("its meshes are too many and too large");
+    tables.meshes.push_back(std::move(mesh));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AssignStages(PlanTables& tables) {
+  std::vector<std::vector<int>> meshes_of_rank;
+  for (int m = 0; m < std::ssize(tables.meshes); ++m) {
+    for (int64_t rank : tables.meshes[m].ranks()) {
+      if (rank >= std::ssize(meshes_of_rank)) meshes_of_rank.resize(rank + 1);
+      meshes_of_rank[rank].push_back(m);
+    }
+  }
+  std::map<std::vector<int>, int> stage_of_meshes;
+  for (int s = 0; s < tables.message.stages_size(); ++s) {
+    const auto& listed = tables.message.stages(s).meshes();
+    std::vector<int> meshes(listed.begin(), listed.end());
+    std::ranges::sort(meshes);
+    stage_of_meshes.emplace(std::move(meshes), s);
+  }
+  std::vector<bool> has_ranks(tables.message.stages_size());
+  for (size_t rank = 0; rank < meshes_of_rank.size(); ++rank) {
+    if (meshes_of_rank[rank].empty()) return Malformed("rank ", rank, " is in no mesh");
+    const auto found = stage_of_meshes.find(meshes_of_rank[rank]);
+    if (found == stage_of_meshes.end()) return Malformed("rank ", rank, " is in no stage");
+    tables.stage_of_rank.push_back(found->second);
+    has_ranks[found->second] = true;
+  }
+  for (size_t s = 0; s < has_ranks.size(); ++s) {
+    if (!has_ranks[s]) return Malformed("stage ", s, " has no ranks");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadSharding(const proto::Sharding& message, PlanTables& tables) {
+  if (message.dimensions_size() > kMaxDimensions) return Malformed("it has too many dimensions");
+  ABSL_ASSIGN_OR_RETURN(Sharding sharding, ShardingFromProto(message, tables.meshes));
+  if (ElementCount(sharding.shape()) > kMaxElements) return Malformed("its tensor is too large");
+  for (const DimLayout& dim : sharding.dims) {
+    int64_t outer_items = 1;
+    for (const Factor& factor : dim.factors()) {
+      if (!factor.axes.empty() && outer_items > kMaxRunsPerDimension) {
+        return Malformed("it cuts a dimension into more than ", kMaxRunsPerDimension, " pieces");
+      }
+      outer_items *= factor.LargestChunk();
+    }
+  }
+  tables.shardings.push_back(std::move(sharding));
+  return absl::OkStatus();
+}
+
+absl::Status ReadExtent(const proto::Extent& message, PlanTables& tables) {
+  ABSL_RETURN_IF_ERROR(CheckIndex(message.mesh(), std::ssize(tables.meshes), "mesh"));
+  ABSL_ASSIGN_OR_RETURN(Factor factor,
+                        FactorFromProto(message.factor(), tables.meshes[message.mesh()]));
+  if (factor.size > kMaxElements) return Malformed("it is too large");
+  tables.extents.push_back({message.mesh(), std::move(factor)});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Expression::Node> ReadNode(const proto::Expression::Node& message, int index) {
+  using Kind = Expression::Node::Kind;
+  using Message = proto::Expression::Node;
+  Expression::Node node{.type = message.type()};
+  if (ByteWidth(node.type) == 0) return Malformed("node ", index, " has no element type");
+  for (int argument : message.arguments()) {
+    if (argument < 0 || argument >= index) {
+      return Malformed("node ", index, " uses node ", argument, ", which is not an earlier one");
+    }
+    node.arguments.push_back(argument);
+  }
+  bool known = false;
+  switch (message.kind_case()) {
+    case Message::kInput:
+      node.kind = Kind::kInput;
+      node.input = message.input();
+      known = node.input >= 0;
+      break;
+    case Message::kFloatConstant:
+    case Message::kIntConstant:
+      node.kind = Kind::kConstant;
+      node.float_constant = message.float_constant();
+      node.int_constant = message.int_constant();
+      known = message.has_float_constant() == IsFloat(node.type);
+      break;
+    case Message::kFunction:
+      node.kind = Kind::kFunction;
+      node.function = message.function();
+      known = node.function != proto::SCALAR_FUNCTION_UNSPECIFIED &&
+              proto::ScalarFunction_IsValid(node.function);
+      break;
+    case Message::kRowReduction:
+      node.kind = Kind::kRowReduction;
+      node.reduction = message.row_reduction();
+      known = node.reduction == proto::SUM || node.reduction == proto::MAX;
+      break;
+    case Message::KIND_NOT_SET:
+      break;
+  }
+  if (!known) {
+    return Malformed("node ", index, " is no input, function, reduction or constant of its type");
+  }
+  return node;
+}
+
+absl::Status ReadExpression(const proto::Expression& message, PlanTables& tables) {
+  auto expression = std::make_shared<Expression>();
+  for (int i = 0; i < message.nodes_size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(expression->nodes.emplace_back(), ReadNode(message.nodes(i), i));
+  }
+  for (const proto::Expression::Store& store : message.stores()) {
+    ABSL_RETURN_IF_ERROR(CheckIndex(store.node(), message.nodes_size(), "node"));
+    if (!proto::Reduction_IsValid(store.accumulate())) {
+      return Malformed("a store has an unknown reduction");
+    }
+    expression->stores.push_back({.node = store.node(), .per_row = store.per_row()});
+    if (store.accumulate() != proto::REDUCTION_UNSPECIFIED) {
+      expression->stores.back().accumulate = store.accumulate();
+    }
+  }
+  tables.expressions.push_back(std::move(expression));
+  return absl::OkStatus();
+}
+
+absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) {
+  if (tensor.role() == proto::Tensor::ROLE_UNSPECIFIED ||
+      !proto::Tensor::Role_IsValid(tensor.role())) {
+    return Malformed("it has no role");
+  }
+  const int64_t width = ByteWidth(tensor.type());
+  if (width == 0) return Malformed("it has no element type");
+  ABSL_RETURN_IF_ERROR(CheckIndex(tensor.sharding(), std::ssize(tables.shardings), "sharding"));
+  const Sharding& sharding = tables.shardings[tensor.sharding()];
+  if (!sharding.partial.empty()) return Malformed("it is partial");
+
+  const proto::TensorSource& source = tensor.source();
+  if (source.has_values()) {
+    ABSL_ASSIGN_OR_RETURN(const std::string bytes, LiteralBytes(source.values()));
+    const int64_t count = std::ssize(bytes) / width;
+    if (source.values().type() != tensor.type() ||
+        (count != 1 && count != ElementCount(sharding.shape()))) {
+      return Malformed("its values are not ", TypeName(tensor.type(), sharding.shape()));
+    }
+  }
+  if (source.file().offset() < 0 || source.file().offset() > kMaxElements) {
+    return Malformed("its values are at an impossible place in their file");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLoss(const PlanTables& tables) {
+  const proto::Plan& message = tables.message;
+  if (!message.has_loss()) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(CheckIndex(message.loss(), message.tensors_size(), "tensor"));
+  const proto::Tensor& loss = message.tensors(message.loss());
+  if (loss.role() != proto::Tensor::OUTPUT ||
+      ElementCount(tables.shardings[loss.sharding()].shape()) != 1) {
+    return Malformed("its loss '", loss.name(), "' is not an output of one element");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ReadTables(PlanTables& tables) {
+  const proto::Plan& message = tables.message;
+  if (!std::isfinite(message.model_flops()) || message.model_flops() < 0) {
+    return Malformed("the model has ", message.model_flops(), " FLOPs");
+  }
+  ABSL_RETURN_IF_ERROR(ReadMeshes(tables));
+  ABSL_RETURN_IF_ERROR(AssignStages(tables));
+  for (int i = 0; i < message.shardings_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(Within("sharding", i, ReadSharding(message.shardings(i), tables)));
+  }
+  for (int i = 0; i < message.extents_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(Within("extent", i, ReadExtent(message.extents(i), tables)));
+  }
+  for (int i = 0; i < message.expressions_size(); ++i) {
+    ABSL_RETURN_IF_ERROR(Within("expression", i, ReadExpression(message.expressions(i), tables)));
+  }
+  for (const proto::Tensor& tensor : message.tensors()) {
+    const absl::Status status = CheckTensor(tensor, tables);
+    if (!status.ok()) return Malformed("tensor '", tensor.name(), "': ", status.message());
+  }
+  return CheckLoss(tables);
+}
+
+}  // namespace apcc::plan

@@ -1,0 +1,191 @@
+// Turns a stage's program, written against mesh coordinates, into one rank's.
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "absl/log/log.h"
+#include "absl/strings/ascii.h"
+#include "ir/layout/layout_proto.h"
+#include "ir/plan/plan_tables.h"
+
+namespace apcc::plan {
+namespace {
+
+class Specializer {
+ public:
+  Specializer(const PlanTables& tables, int64_t rank) : tables_(tables), rank_(rank) {
+    for (const PlanTables::Extent& extent : tables.extents) {
+      const Mesh& mesh = tables.meshes[extent.mesh];
+      extents_.push_back(mesh.Contains(rank) ? extent.factor.Chunk(At(mesh)).length : 0);
+    }
+  }
+
+  RankProgram Build() && {
+    program_.rank = rank_;
+    program_.stage = tables_.stage_of_rank[rank_];
+    const proto::Stage& stage = tables_.message.stages(program_.stage);
+    program_.streams = std::max(stage.streams(), 1);
+    program_.arena_bytes = stage.arena_bytes();
+    for (const proto::Buffer& buffer : stage.buffers()) {
+      program_.buffers.push_back({std::string(buffer.name()), buffer.type(), buffer.offset(),
+                                  buffer.bytes(), std::max(buffer.slots(), 1)});
+      if (buffer.has_tensor()) program_.buffers.back().tensor = buffer.tensor();
+    }
+    program_.startup = Instructions(stage.startup());
+    for (const proto::Section& section : stage.sections()) {
+      program_.sections.push_back({absl::AsciiStrToLower(proto::Section::Kind_Name(section.kind())),
+                                   Instructions(section.instructions())});
+    }
+    for (const proto::Call& call : stage.schedule()) {
+      program_.schedule.push_back({call.section(), call.microbatch(), call.slot()});
+    }
+    return std::move(program_);
+  }
+
+ private:
+  Coordinates At(const Mesh& mesh) const { return mesh.CoordinatesOf(rank_); }
+
+  int64_t Evaluate(const proto::Size& size) const {
+    int64_t value = size.scale();
+    for (int extent : size.extents()) value *= extents_[extent];
+    return value;
+  }
+
+  View ViewOf(const proto::View& message) const {
+    View view{.buffer = message.buffer(), .type = program_.buffers[message.buffer()].type};
+    for (const proto::Size& term : message.offset()) view.offset += Evaluate(term);
+    for (const proto::Size& size : message.shape()) view.shape.push_back(Evaluate(size));
+    for (const proto::Size& size : message.strides()) view.strides.push_back(Evaluate(size));
+    return view;
+  }
+
+  int NoteEvent(int event) {
+    program_.events = std::max(program_.events, event + 1);
+    return event;
+  }
+
+  TableRows RowsOf(int index) const {
+    const Sharding& sharding = tables_.shardings[index];
+    return {sharding.dims[0].size(), sharding.dims[0].Runs(At(sharding.mesh))};
+  }
+
+  Load LoadOf(const proto::Load& load) const {
+    const Mesh& mesh = tables_.shardings[tables_.message.tensors(load.tensor()).sharding()].mesh;
+    return {load.tensor(), IndexAlong(At(mesh), *AxesFromProto(load.first_along(), mesh)) == 0};
+  }
+
+  Reblock ReblockOf(const proto::Reblock& message) const {
+    const Sharding& own = tables_.shardings[message.own()];
+    const Sharding& other = tables_.shardings[message.other()];
+    Reblock reblock{.shard_shape = own.LocalShape(At(own.mesh))};
+    if (message.kind() == proto::Reblock::SLICE) {
+      reblock.kind = Reblock::Kind::kSlice;
+      Region block =
+          LocalOverlap(ShardRegion(own, At(own.mesh)), ShardRegion(other, At(other.mesh)));
+      if (RegionElements(block) > 0) reblock.blocks.push_back(std::move(block));
+      return reblock;
+    }
+    reblock.kind =
+        message.kind() == proto::Reblock::SPLIT ? Reblock::Kind::kSplit : Reblock::Kind::kConcat;
+    for (Block& block : Blocks(own, other, rank_)) {
+      reblock.blocks.push_back(std::move(block.region));
+    }
+    return reblock;
+  }
+
+  // Finding a move's messages visits every shard, and a model's layers repeat the same moves.
+  const Collective::Move& MoveOf(const proto::Collective::Move& message,
+                                 const Collective& collective) {
+    const auto [entry, is_new] =
+        moves_.try_emplace({collective.kind, message.from(), message.to(), collective.axes},
+                           Collective::Move{message.from(), message.to()});
+    Collective::Move& move = entry->second;
+    if (!is_new) return move;
+    const Sharding& from = tables_.shardings[move.from];
+    const Sharding& to = tables_.shardings[move.to];
+    if (collective.kind == proto::ALL_GATHER) {
+      move.receives = GroupMessages(to, from, rank_, collective.group);
+    } else if (collective.kind == proto::REDUCE_SCATTER) {
+      move.sends = GroupMessages(from, to, rank_, collective.group);
+    } else if (collective.kind == proto::SEND_RECV) {
+      move.sends = ExchangeSends(from, to, rank_);
+      move.receives = ExchangeReceives(from, to, rank_);
+    }
+    return move;
+  }
+
+  Collective CollectiveOf(const proto::Collective& message) {
+    Collective collective{.kind = message.kind(),
+                          .channel = message.channel(),
+                          .reduction = message.reduction() == proto::MAX ? proto::MAX : proto::SUM,
+                          .mesh = tables_.message.shardings(message.moves(0).from()).mesh()};
+    const Mesh& mesh = tables_.meshes[collective.mesh];
+    collective.axes = *AxesFromProto(message.axes(), mesh);
+    if (collective.kind != proto::SEND_RECV) collective.group = mesh.Group(rank_, collective.axes);
+    for (const proto::Collective::Move& move : message.moves()) {
+      collective.moves.push_back(MoveOf(move, collective));
+    }
+    return collective;
+  }
+
+  Operation OperationOf(const proto::Instruction& message) {
+    switch (message.kind_case()) {
+      case proto::Instruction::kWait:
+        return Wait{NoteEvent(message.wait().event())};
+      case proto::Instruction::kLoad:
+        return LoadOf(message.load());
+      case proto::Instruction::kFused:
+        return Fused{tables_.expressions[message.fused().expression()], message.fused().row_rank()};
+      case proto::Instruction::kMatmul:
+        return MatMul{};
+      case proto::Instruction::kGather:
+        return Gather{RowsOf(message.gather().rows())};
+      case proto::Instruction::kScatterAdd:
+        return ScatterAdd{RowsOf(message.scatter_add().rows())};
+      case proto::Instruction::kScan:
+        return Scan{message.scan().reverse(), message.scan().exclusive()};
+      case proto::Instruction::kIota:
+        return Iota{RowsOf(message.iota().sharding()).held};
+      case proto::Instruction::kReblock:
+        return ReblockOf(message.reblock());
+      case proto::Instruction::kCollective:
+        return CollectiveOf(message.collective());
+      case proto::Instruction::KIND_NOT_SET:
+        break;
+    }
+    LOG(FATAL) << "CheckStage admits no instruction without a kind";
+  }
+
+  std::vector<Instruction> Instructions(
+      const google::protobuf::RepeatedPtrField<proto::Instruction>& messages) {
+    std::vector<Instruction> instructions;
+    instructions.reserve(messages.size());
+    for (const proto::Instruction& message : messages) {
+      Instruction instruction{OperationOf(message), message.stream()};
+      for (const proto::View& view : message.inputs()) instruction.inputs.push_back(ViewOf(view));
+      for (const proto::View& view : message.outputs()) instruction.outputs.push_back(ViewOf(view));
+      if (message.has_signal()) instruction.signal = NoteEvent(message.signal());
+      if (!tables_.message.origins().empty()) {
+        instruction.name = tables_.message.origins(message.origin()).name();
+        instruction.module = tables_.message.origins(message.origin()).module();
+      }
+      instructions.push_back(std::move(instruction));
+    }
+    return instructions;
+  }
+
+  const PlanTables& tables_;
+  int64_t rank_;
+  std::vector<int64_t> extents_;
+  std::map<std::tuple<proto::CollectiveKind, int, int, Axes>, Collective::Move> moves_;
+  RankProgram program_;
+};
+
+}  // namespace
+
+RankProgram SpecializeStage(const PlanTables& tables, int64_t rank) {
+  return Specializer(tables, rank).Build();
+}
+
+}  // namespace apcc::plan

@@ -1,0 +1,227 @@
+#include "ir/plan/timeline.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "ir/plan/names.h"
+
+namespace apcc::plan {
+namespace {
+
+const Collective* CollectiveOf(const Task& task) {
+  return std::get_if<Collective>(&task.instruction->operation);
+}
+
+Timeline UnrollOne(const RankProgram& program, Phase phase) {
+  Timeline timeline{&program};
+  absl::flat_hash_map<std::pair<int, int>, int> latest_signal;
+  auto run = [&](const std::vector<Instruction>& instructions, const Call& call) {
+    for (const Instruction& instruction : instructions) {
+      Task task{&instruction, call.microbatch, call.slot};
+      if (const auto* wait = std::get_if<Wait>(&instruction.operation)) {
+        const auto found = latest_signal.find({wait->event, call.slot});
+        if (found != latest_signal.end()) task.awaited = found->second;
+      }
+      if (instruction.signal) {
+        latest_signal[{*instruction.signal, call.slot}] = static_cast<int>(timeline.tasks.size());
+      }
+      timeline.tasks.push_back(std::move(task));
+    }
+  };
+  if (phase == Phase::kStartup) {
+    run(program.startup, Call{});
+  } else {
+    for (const Call& call : program.schedule) {
+      run(program.sections[call.section].instructions, call);
+    }
+  }
+  return timeline;
+}
+
+// One peer of each class but the rank's own, whose ranks are always at the same task as it is.
+std::vector<Task::Partner> PeersOf(const Collective& collective, const RankClasses& classes,
+                                   int own_class) {
+  std::vector<Task::Partner> peers;
+  absl::flat_hash_set<std::pair<int, bool>> seen;
+  auto add = [&](int64_t rank, bool receives) {
+    const int rank_class = classes.class_of_rank[rank];
+    if (rank_class != own_class && seen.emplace(rank_class, receives).second) {
+      peers.push_back({.rank = rank, .rank_class = rank_class, .receives = receives});
+    }
+  };
+  for (int64_t rank : collective.group) add(rank, false);
+  if (collective.kind == proto::SEND_RECV) {
+    for (const Message& message : collective.moves[0].sends) add(message.peer, true);
+    for (const Message& message : collective.moves[0].receives) add(message.peer, false);
+  }
+  return peers;
+}
+
+absl::Status Unmatched(const RankProgram& program, const Task& task, const Task::Partner& peer) {
+  const Collective& collective = *CollectiveOf(task);
+  std::string missing = CollectiveName(collective.kind);
+  if (collective.kind == proto::SEND_RECV) missing = peer.receives ? "receive" : "send";
+  return absl::FailedPreconditionError(absl::StrCat(
+      "rank ", program.rank, ": ", InstructionWithBuffer(program, *task.instruction),
+      " has no matching ", missing, " on rank ", peer.rank, " (channel ", collective.channel, ")"));
+}
+
+class Simulator {
+ public:
+  using Seconds = absl::FunctionRef<double(const RankProgram&, const Instruction&)>;
+
+  explicit Simulator(std::vector<Timeline>& timelines) : timelines_(timelines) {
+    for (const Timeline& timeline : timelines) {
+      streams_.emplace_back(timeline.program->streams);
+      arrivals_.emplace_back(timeline.tasks.size());
+      for (int i = 0; i < std::ssize(timeline.tasks); ++i) {
+        streams_.back()[timeline.tasks[i].instruction->stream].tasks.push_back(i);
+      }
+    }
+  }
+
+  absl::Status Run(Seconds seconds) {
+    std::vector<Place> unfinished;
+    for (int c = 0; c < std::ssize(streams_); ++c) {
+      for (int s = 0; s < std::ssize(streams_[c]); ++s) unfinished.emplace_back(c, s);
+    }
+    for (bool moved = true; moved;) {
+      moved = false;
+      for (const Place& place : unfinished) moved = Advance(place, seconds) || moved;
+      std::erase_if(unfinished, [&](const Place& place) { return At(place).done(); });
+    }
+    return unfinished.empty() ? absl::OkStatus() : Deadlock(unfinished.front());
+  }
+
+ private:
+  // A class and one of its streams.
+  using Place = std::pair<int, int>;
+  struct Stream {
+    std::vector<int> tasks;
+    size_t next = 0;
+
+    bool done() const { return next == tasks.size(); }
+    bool HasReached(int task) const { return done() || tasks[next] >= task; }
+    bool HasFinished(int task) const { return HasReached(task + 1); }
+  };
+
+  const Stream& At(const Place& place) const { return streams_[place.first][place.second]; }
+  Place PlaceOf(int rank_class, int task) const {
+    return {rank_class, timelines_[rank_class].tasks[task].instruction->stream};
+  }
+
+  // The stream that must move before `task` of `rank_class` can start.
+  std::optional<Place> Blocker(int rank_class, const Task& task) const {
+    if (task.awaited) {
+      const Place place = PlaceOf(rank_class, *task.awaited);
+      if (!At(place).HasFinished(*task.awaited)) return place;
+    }
+    for (const Task::Partner& partner : task.partners) {
+      const Place place = PlaceOf(partner.rank_class, partner.task);
+      if (!At(place).HasReached(partner.task)) return place;
+    }
+    return std::nullopt;
+  }
+
+  // Runs a stream as far as it can go. Returns whether it moved.
+  bool Advance(const Place& place, Seconds seconds) {
+    const int rank_class = place.first;
+    Timeline& timeline = timelines_[rank_class];
+    Stream& stream = streams_[rank_class][place.second];
+    const size_t first = stream.next;
+    while (!stream.done()) {
+      const int index = stream.tasks[stream.next];
+      Task& task = timeline.tasks[index];
+      if (Blocker(rank_class, task)) break;
+      task.start = arrivals_[rank_class][index];
+      if (task.awaited) task.start = std::max(task.start, timeline.tasks[*task.awaited].finish);
+      for (const Task::Partner& partner : task.partners) {
+        task.start = std::max(task.start, arrivals_[partner.rank_class][partner.task]);
+      }
+      task.finish = task.start + seconds(*timeline.program, *task.instruction);
+      ++stream.next;
+      if (!stream.done()) arrivals_[rank_class][stream.tasks[stream.next]] = task.finish;
+    }
+    return stream.next != first;
+  }
+
+  // Every stream that is stuck waits for another, so following them leads into a cycle.
+  absl::Status Deadlock(Place place) const {
+    std::vector<std::string> path;
+    absl::flat_hash_map<Place, size_t> visited;
+    while (visited.emplace(place, path.size()).second) {
+      const Timeline& timeline = timelines_[place.first];
+      const Task& task = timeline.tasks[At(place).tasks[At(place).next]];
+      path.push_back(absl::StrCat("rank ", timeline.program->rank, ", stream ", place.second,
+                                  " is held at ",
+                                  InstructionWithBuffer(*timeline.program, *task.instruction)));
+      place = Blocker(place.first, task).value_or(place);
+    }
+    return absl::FailedPreconditionError(
+        absl::StrCat("deadlock, as each of these waits for the next and the last for the first: ",
+                     absl::StrJoin(absl::MakeSpan(path).subspan(visited[place]), "; ")));
+  }
+
+  std::vector<Timeline>& timelines_;
+  std::vector<std::vector<Stream>> streams_;
+  // When each task's stream became free for it.
+  std::vector<std::vector<double>> arrivals_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<RankProgram>> ClassPrograms(const Plan& plan,
+                                                       const RankClasses& classes) {
+  std::vector<RankProgram> programs;
+  for (int64_t rank : classes.representatives) {
+    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), plan.Specialize(rank));
+  }
+  return programs;
+}
+
+std::vector<Timeline> Unroll(absl::Span<const RankProgram> programs, Phase phase) {
+  std::vector<Timeline> timelines;
+  for (const RankProgram& program : programs) timelines.push_back(UnrollOne(program, phase));
+  return timelines;
+}
+
+absl::Status FindPartners(const RankClasses& classes, std::vector<Timeline>& timelines) {
+  // By class and channel.
+  absl::flat_hash_map<std::pair<int, int>, std::vector<int>> uses;
+  for (int c = 0; c < std::ssize(timelines); ++c) {
+    for (int i = 0; i < std::ssize(timelines[c].tasks); ++i) {
+      if (const Collective* collective = CollectiveOf(timelines[c].tasks[i])) {
+        uses[{c, collective->channel}].push_back(i);
+      }
+    }
+  }
+  for (int c = 0; c < std::ssize(timelines); ++c) {
+    absl::flat_hash_map<int, size_t> earlier_uses;
+    for (Task& task : timelines[c].tasks) {
+      const Collective* collective = CollectiveOf(task);
+      if (collective == nullptr) continue;
+      const size_t nth = earlier_uses[collective->channel]++;
+      task.partners = PeersOf(*collective, classes, c);
+      for (Task::Partner& partner : task.partners) {
+        const std::vector<int>& theirs = uses[{partner.rank_class, collective->channel}];
+        if (nth >= theirs.size()) return Unmatched(*timelines[c].program, task, partner);
+        partner.task = theirs[nth];
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Simulate(std::vector<Timeline>& timelines,
+                      absl::FunctionRef<double(const RankProgram&, const Instruction&)> seconds) {
+  return Simulator(timelines).Run(seconds);
+}
+
+}  // namespace apcc::plan

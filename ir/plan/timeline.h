@@ -1,0 +1,68 @@
+// The instructions that ranks run in start-up or in one step, who meets whom in them, and when.
+// The verifier looks for deadlocks with it, and the estimator times a step.
+#ifndef APCC_IR_PLAN_TIMELINE_H_
+#define APCC_IR_PLAN_TIMELINE_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ir/plan/plan.h"
+#include "ir/plan/rank_classes.h"
+
+namespace apcc::plan {
+
+enum class Phase : uint8_t { kStartup, kStep };
+
+// One execution of an instruction.
+struct Task {
+  // The same operation on `rank`, which is in another class.
+  struct Partner {
+    int64_t rank = 0;
+    int rank_class = 0;
+    int task = 0;
+    // In an exchange, whether the message goes to the partner. If one comes back too, the partner
+    // is listed twice.
+    bool receives = false;
+  };
+
+  const Instruction* instruction = nullptr;
+  int microbatch = 0;
+  int slot = 0;
+  // For a wait, the earlier task whose signal it waits for, if there is one.
+  std::optional<int> awaited;
+  std::vector<Partner> partners;
+
+  // Set by Simulate. A task starts once its stream is free and all of its partners' are.
+  double start = 0;
+  double finish = 0;
+};
+
+struct Timeline {
+  const RankProgram* program = nullptr;
+  // In the order of the schedule.
+  std::vector<Task> tasks;
+};
+
+// The program of each class's representative.
+absl::StatusOr<std::vector<RankProgram>> ClassPrograms(const Plan& plan,
+                                                       const RankClasses& classes);
+
+// A timeline for each program, which must outlive it. Tasks have no partners yet.
+std::vector<Timeline> Unroll(absl::Span<const RankProgram> programs, Phase phase);
+
+// Pairs the nth use of a channel with the nth on each peer. Fails with FailedPrecondition if a peer
+// has none.
+absl::Status FindPartners(const RankClasses& classes, std::vector<Timeline>& timelines);
+
+// Runs the streams of all timelines from time 0. No send is buffered. Fails with
+// FailedPrecondition on a deadlock, and lists its cycle.
+absl::Status Simulate(std::vector<Timeline>& timelines,
+                      absl::FunctionRef<double(const RankProgram&, const Instruction&)> seconds);
+
+}  // namespace apcc::plan
+
+#endif  // APCC_IR_PLAN_TIMELINE_H_

@@ -1,0 +1,66 @@
+#include "ir/plan/verifier.h"
+
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status_macros.h"
+#include "ir/plan/names.h"
+#include "ir/plan/verifier_rules.h"
+
+namespace apcc::plan {
+namespace {
+
+absl::Status VerifyInstructions(const Plan& plan, const RankProgram& program) {
+  absl::flat_hash_set<int> channels;
+  auto verify = [&](const Instruction& instruction, Phase phase) {
+    if (phase == Phase::kStep && std::holds_alternative<Load>(instruction.operation)) {
+      return Violation("only start-up may load");
+    }
+    const auto* collective = std::get_if<Collective>(&instruction.operation);
+    if (collective != nullptr && !channels.insert(collective->channel).second) {
+      return Violation("an earlier instruction has its channel ", collective->channel);
+    }
+    return VerifyInstruction(plan, program, instruction);
+  };
+  auto verify_all = [&](const std::vector<Instruction>& instructions, Phase phase) {
+    for (const Instruction& instruction : instructions) {
+      const absl::Status status = verify(instruction, phase);
+      if (!status.ok()) {
+        return Violation(InstructionName(program, instruction), ": ", status.message());
+      }
+    }
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(verify_all(program.startup, Phase::kStartup));
+  for (const Section& section : program.sections) {
+    ABSL_RETURN_IF_ERROR(verify_all(section.instructions, Phase::kStep));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OnRank(const RankProgram& program, const absl::Status& status) {
+  return status.ok() ? status : Violation("rank ", program.rank, ": ", status.message());
+}
+
+}  // namespace
+
+absl::Status Verify(const Plan& plan, const VerifyOptions& options) {
+  const RankClasses classes =
+      options.every_rank ? RankClasses::EveryRank(plan) : RankClasses::Of(plan);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<RankProgram> programs, ClassPrograms(plan, classes));
+  for (const RankProgram& program : programs) {
+    ABSL_RETURN_IF_ERROR(OnRank(program, VerifyBuffers(plan, program)));
+    ABSL_RETURN_IF_ERROR(OnRank(program, VerifyInstructions(plan, program)));
+  }
+  for (Phase phase : {Phase::kStartup, Phase::kStep}) {
+    std::vector<Timeline> timelines = Unroll(programs, phase);
+    for (const Timeline& timeline : timelines) {
+      ABSL_RETURN_IF_ERROR(OnRank(*timeline.program, VerifyMemory(plan, timeline, phase)));
+    }
+    ABSL_RETURN_IF_ERROR(VerifyCommunication(plan, classes, timelines));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace apcc::plan

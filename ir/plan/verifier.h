@@ -1,0 +1,22 @@
+// Proves that a plan can run: every kernel stays within its memory, no two streams race, nothing
+// is read before it is written or after it is overwritten, ranks agree on what they exchange, and
+// nothing deadlocks when sends do not buffer. It shares no logic with the compiler's passes.
+#ifndef APCC_IR_PLAN_VERIFIER_H_
+#define APCC_IR_PLAN_VERIFIER_H_
+
+#include "absl/status/status.h"
+#include "ir/plan/plan.h"
+
+namespace apcc::plan {
+
+struct VerifyOptions {
+  // By default, one rank stands for each class of ir/plan/rank_classes.h.
+  bool every_rank = false;
+};
+
+// Fails with FailedPrecondition, naming the rank, the instruction and the buffer.
+absl::Status Verify(const Plan& plan, const VerifyOptions& options = {});
+
+}  // namespace apcc::plan
+
+#endif  // APCC_IR_PLAN_VERIFIER_H_

@@ -1,0 +1,438 @@
+#include "ir/plan/verifier.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "ir/plan/plan_builder.h"
+
+namespace apcc::plan {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+// "ok", or the complaint. Visiting every rank must give the same verdict.
+std::string Verdict(const PlanBuilder& builder) {
+  const Plan plan = builder.Build();
+  const absl::Status status = Verify(plan);
+  EXPECT_EQ(status.code(), Verify(plan, {.every_rank = true}).code()) << status;
+  if (status.ok()) return "ok";
+  EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
+  return std::string(status.message());
+}
+
+auto& Code(PlanBuilder& b, int stage = 0) {
+  return *b.message().mutable_stages(stage)->mutable_sections(0)->mutable_instructions();
+}
+
+TEST(VerifierTest, AcceptsSoundPlans) {
+  EXPECT_EQ(Verdict(TrainingPlan("dp=1,tp=1", 4, 4)), "ok");
+  EXPECT_EQ(Verdict(TrainingPlan("dp=5,tp=2", 12, 5)), "ok");
+  EXPECT_EQ(Verdict(TrainingPlan("dp=2,tp=3", 0, 1)), "ok");
+  EXPECT_EQ(Verdict(TwoStagePlan(3, 4)), "ok");
+}
+
+TEST(VerifierTest, AcceptsALongProgram) {
+  PlanBuilder b("dp=2");
+  Value last = b.Input("x", "[4]");
+  for (int i = 0; i < 12500; ++i) {
+    const Value next = b.Temporary(absl::StrCat("t", i), "[4]");
+    b.BufferOf(next).set_offset(16 + i % 2 * 16);
+    proto::Instruction& copy = b.Copy(last, next);
+    b.On(1).WaitFor(copy);
+    proto::Instruction& reduced = b.AllReduce(i, "dp", {next});
+    b.On(0).WaitFor(reduced);
+    last = next;
+  }
+  EXPECT_EQ(Verdict(b), "ok");
+}
+
+// A plan on two ranks with a few buffers to misuse.
+class RuleTest : public testing::Test {
+ protected:
+  PlanBuilder b_{"x=2"};
+  Value in_ = b_.Input("in", "[4,4]");
+  Value t_ = b_.Temporary("t", "[4,4]");
+  Value u_ = b_.Temporary("u", "[4,4]");
+};
+
+TEST_F(RuleTest, BufferOutsideTheArena) {
+  b_.stage().set_arena_bytes(191);
+  EXPECT_THAT(Verdict(b_), HasSubstr("rank 0: buffer 'u' ends at byte 192"));
+}
+
+TEST_F(RuleTest, MisalignedBuffer) {
+  b_.BufferOf(t_).set_offset(66);
+  EXPECT_THAT(Verdict(b_), HasSubstr("buffer 't' is not aligned for f32"));
+}
+
+TEST_F(RuleTest, TensorNeedsOneBufferOfItsSize) {
+  b_.BufferOf(in_).set_bytes(60);
+  EXPECT_THAT(Verdict(b_), HasSubstr("its shard of tensor 'in' is f32[16]"));
+  b_.BufferOf(in_).clear_tensor();
+  EXPECT_THAT(Verdict(b_), HasSubstr("tensor 'in' has 0 buffers"));
+}
+
+TEST_F(RuleTest, ViewOutsideItsBuffer) {
+  b_.Copy(in_, t_.Window(1, {4, 4}, {4, 1}));
+  EXPECT_EQ(Verdict(b_),
+            "rank 0: fused 'op_t' (forward instruction 0): its view f32[4,4] of buffer 't' reaches "
+            "17 elements in, but the buffer has 16");
+}
+
+TEST_F(RuleTest, ReductionOfNothingIsStillWritten) {
+  proto::Instruction& sum = b_.Copy(in_.Window(0, {4, 0}, {4, 1}), t_.Window(13, {4, 0}, {1, 0}));
+  EXPECT_EQ(Verdict(b_), "ok");
+  b_.ExpressionOf(sum).mutable_stores(0)->set_accumulate(proto::SUM);
+  EXPECT_THAT(Verdict(b_), HasSubstr("reaches 17 elements in"));
+}
+
+TEST_F(RuleTest, OnlyAnAccumulatedOutputMayRepeat) {
+  proto::Instruction& sum = b_.Copy(in_, t_.Window(0, {4, 4}, {1, 0}));
+  EXPECT_THAT(Verdict(b_), HasSubstr("writes an element twice"));
+  b_.ExpressionOf(sum).mutable_stores(0)->set_accumulate(proto::SUM);
+  EXPECT_EQ(Verdict(b_), "ok");
+}
+
+TEST_F(RuleTest, AStorePerRowNeedsAValuePerRow) {
+  proto::Instruction& max = b_.Copy(in_, t_.Window(0, {4, 4}, {1, 0}));
+  max.mutable_fused()->set_row_rank(1);
+  b_.ExpressionOf(max).mutable_stores(0)->set_per_row(true);
+  EXPECT_THAT(Verdict(b_), HasSubstr("changes along the row"));
+  b_.ExpressionOf(max).mutable_nodes(1)->set_row_reduction(proto::MAX);
+  EXPECT_EQ(Verdict(b_), "ok");
+  max.mutable_fused()->set_row_rank(3);
+  EXPECT_THAT(Verdict(b_), HasSubstr("rows have 3 of its 2 dimensions"));
+}
+
+TEST_F(RuleTest, ExpressionsAreTyped) {
+  proto::Expression& expression = b_.ExpressionOf(b_.Apply(proto::LESS, {in_, in_}, t_));
+  EXPECT_THAT(Verdict(b_), HasSubstr("node 2 cannot make f32 from (f32, f32)"));
+  expression.mutable_nodes(2)->set_type(proto::BOOL);
+  EXPECT_THAT(Verdict(b_), HasSubstr("stores bool in buffer 't'"));
+  expression.mutable_nodes(1)->set_type(proto::I32);
+  EXPECT_THAT(Verdict(b_), HasSubstr("reads i32, but buffer 'in' holds f32"));
+  expression.mutable_nodes(0)->set_input(2);
+  EXPECT_THAT(Verdict(b_), HasSubstr("input 2, which is not there"));
+}
+
+TEST_F(RuleTest, FusedViewsShareOneShape) {
+  b_.Copy(in_.Window(0, {16}, {1}), t_);
+  EXPECT_THAT(Verdict(b_), HasSubstr("buffer 'in' is f32[16], but should be f32[4,4]"));
+}
+
+TEST_F(RuleTest, InPlaceNeedsTheVerySameViewAndNoRowReduction) {
+  b_.Copy(in_, t_);
+  proto::Instruction& update = b_.Copy(t_, t_);
+  EXPECT_EQ(Verdict(b_), "ok");
+  *update.mutable_inputs(0) = t_.Window(0, {4, 4}, {1, 4}).view;
+  EXPECT_THAT(Verdict(b_), HasSubstr("overlaps input 0"));
+  *update.mutable_inputs(0) = t_.view;
+  b_.ExpressionOf(update).mutable_nodes(1)->set_row_reduction(proto::SUM);
+  EXPECT_THAT(Verdict(b_), HasSubstr("overlaps input 0"));
+}
+
+TEST_F(RuleTest, ColumnBlocksOfOneBufferDoNotOverlap) {
+  b_.Copy(in_, t_);
+  proto::Instruction& copy = b_.Copy(t_.Window(0, {4, 2}, {4, 1}), t_.Window(2, {4, 2}, {4, 1}));
+  EXPECT_EQ(Verdict(b_), "ok");
+  copy.mutable_outputs(0)->mutable_offset(0)->set_scale(1);
+  EXPECT_THAT(Verdict(b_), HasSubstr("overlaps input 0"));
+}
+
+TEST_F(RuleTest, MatMulShapesAndLayouts) {
+  proto::Instruction& matmul = b_.MatMul(in_, in_.Window(0, {4, 4}, {1, 4}), t_);
+  EXPECT_EQ(Verdict(b_), "ok");
+  *matmul.mutable_inputs(1) = in_.Window(0, {3, 4}, {4, 1}).view;
+  EXPECT_THAT(Verdict(b_), HasSubstr("f32[3,4] of buffer 'in' should be f32[4,4]"));
+  *matmul.mutable_inputs(1) = in_.Window(0, {4, 4}, {2, 1}).view;
+  EXPECT_THAT(Verdict(b_), HasSubstr("neither row-major nor column-major"));
+  matmul.mutable_inputs()->RemoveLast();
+  EXPECT_THAT(Verdict(b_), HasSubstr("1 inputs and 1 outputs, but needs 2 and 1"));
+}
+
+TEST_F(RuleTest, LookupsMatchTheirRows) {
+  const Value ids = b_.Input("ids", "[1,4]", proto::I32);
+  const Value table = in_.Window(0, {1, 1, 4, 4}, {0, 0, 4, 1});
+  const Value picks = t_.Window(0, {1, 1, 4, 4}, {0, 0, 4, 1});
+  const Value sums = u_.Window(0, {1, 1, 4, 4}, {0, 0, 4, 1});
+  proto::Instruction& gather = b_.Add({table, ids}, {picks});
+  gather.mutable_gather()->set_rows(b_.Layout("[8{x}]", 0));
+  b_.Add({picks, ids}, {sums}).mutable_scatter_add()->set_rows(gather.gather().rows());
+  b_.Add({picks, ids, sums}, {sums}).mutable_scatter_add()->set_rows(gather.gather().rows());
+  EXPECT_EQ(Verdict(b_), "ok");
+  *gather.mutable_inputs(1) = in_.Window(0, {1, 4}, {4, 1}).view;
+  EXPECT_THAT(Verdict(b_), HasSubstr("should hold integers"));
+  gather.mutable_gather()->set_rows(b_.Layout("[9{x}]", 0));
+  EXPECT_THAT(Verdict(b_), HasSubstr("should be f32[1,1,5,4]"));
+}
+
+TEST_F(RuleTest, ScanAndIotaAreDense) {
+  proto::Instruction& iota = b_.Add({}, {u_});
+  iota.mutable_iota()->set_sharding(b_.Layout("[32{x}]", 0));
+  proto::Instruction& scan =
+      b_.Add({u_.Window(0, {1, 4, 4}, {0, 4, 1})}, {t_.Window(0, {1, 4, 4}, {0, 4, 1})});
+  scan.mutable_scan();
+  EXPECT_EQ(Verdict(b_), "ok");
+  *scan.mutable_outputs(0) = t_.Window(0, {1, 4, 4}, {0, 1, 4}).view;
+  EXPECT_THAT(Verdict(b_), HasSubstr("should be dense"));
+  iota.mutable_iota()->set_sharding(b_.Layout("[31{x}]", 0));
+  *scan.mutable_outputs(0) = t_.Window(0, {1, 4, 4}, {0, 4, 1}).view;
+  EXPECT_THAT(Verdict(b_), AllOf(HasSubstr("rank 1: iota"), HasSubstr("should have 15 elements")));
+}
+
+TEST(VerifierTest, ASliceMustLieInItsShardOnEveryRank) {
+  PlanBuilder b("x=2,y=2");
+  b.Reblock(proto::Reblock::SLICE, b.Input("in", "[4{x}]"), b.Output("out", "[4{y}]"));
+  EXPECT_THAT(Verdict(b), HasSubstr("rank 1: slice 'op_out'"));
+}
+
+TEST(VerifierTest, CollectivesFitTheirGroups) {
+  auto verdict = [](proto::CollectiveKind kind, const char* axes, const char* from,
+                    const char* to) {
+    PlanBuilder b("x=2,y=2");
+    b.Collective(kind, 0, axes, {b.Input("in", from)}, {b.Output("out", to)});
+    return Verdict(b);
+  };
+  EXPECT_EQ(verdict(proto::ALL_GATHER, "y", "[3,5{x+y}]", "[3,5{x}]"), "ok");
+  EXPECT_EQ(verdict(proto::REDUCE_SCATTER, "x+y", "[3]", "[3{x+y}]"), "ok");
+  EXPECT_THAT(verdict(proto::ALL_GATHER, "y", "[4{x+y}]", "[4]"), HasSubstr("only 2 elements"));
+  EXPECT_THAT(verdict(proto::ALL_GATHER, "y", "[4{x}]", "[4]"), HasSubstr("belongs to two ranks"));
+  EXPECT_THAT(verdict(proto::REDUCE_SCATTER, "y", "[4{x}]", "[4{y}]"), HasSubstr("not a part"));
+  EXPECT_THAT(verdict(proto::ALL_REDUCE, "x", "[5{x}]", "[5{x}]"), HasSubstr("different shard"));
+  EXPECT_THAT(verdict(proto::ALL_REDUCE, "x", "[4]", "[4{y}]"), HasSubstr("the same shard"));
+  EXPECT_THAT(verdict(proto::BROADCAST, "x", "[4]", "[4]"), HasSubstr("the same view"));
+}
+
+TEST_F(RuleTest, AChannelNamesOneInstruction) {
+  b_.Copy(in_, t_);
+  b_.AllReduce(7, "x", {t_});
+  b_.AllReduce(7, "x", {t_});
+  EXPECT_THAT(Verdict(b_), HasSubstr("has its channel 7"));
+}
+
+TEST(VerifierTest, RemovingAnyWaitNamesTheBuffer) {
+  std::vector<std::string> verdicts;
+  for (int i = 0;; ++i) {
+    PlanBuilder b = TrainingPlan("dp=2,tp=2", 4, 4);
+    if (i == Code(b).size()) break;
+    if (!Code(b)[i].has_wait()) continue;
+    Code(b).DeleteSubrange(i, 1);
+    verdicts.push_back(Verdict(b));
+  }
+  EXPECT_THAT(
+      verdicts,
+      testing::ElementsAre(
+          "rank 0: race: all_reduce 'op_sum' (forward instruction 2) reads buffer 'sum' on "
+          "stream 1 without waiting for matmul 'op_sum' (forward instruction 1) on stream "
+          "0, which writes it",
+          HasSubstr("reads buffer 'g1' on stream 2"), HasSubstr("reads buffer 'sum' on stream 0"),
+          HasSubstr("reads buffer 'g1' on stream 0")));
+}
+
+TEST_F(RuleTest, OrderIsTransitive) {
+  proto::Instruction& first = b_.Copy(in_, t_);
+  b_.On(1).WaitFor(first);
+  proto::Instruction& second = b_.Copy(in_, u_);
+  b_.On(2).WaitFor(second);
+  b_.Copy(t_, t_);
+  EXPECT_EQ(Verdict(b_), "ok");
+}
+
+TEST_F(RuleTest, WaitWithoutAnEarlierSignal) {
+  b_.On(1).Add({}, {}).mutable_wait()->set_event(5);
+  b_.On(0).Copy(in_, t_).set_signal(5);
+  EXPECT_THAT(Verdict(b_), HasSubstr("event 5, which nothing before it signals"));
+}
+
+TEST_F(RuleTest, MemoryReusedWhileAnotherStreamReadsIt) {
+  const Value reuse = b_.Temporary("reuse", "[4,4]");
+  b_.BufferOf(reuse).set_offset(b_.BufferOf(t_).offset());
+  proto::Instruction& written = b_.Copy(in_, t_);
+  b_.On(1).WaitFor(written);
+  b_.Collective(proto::ALL_REDUCE, 0, "x", {t_}, {u_});
+  b_.On(0).Copy(in_, reuse);
+  EXPECT_THAT(Verdict(b_), AllOf(HasSubstr("writes buffer 'reuse' on stream 0"),
+                                 HasSubstr("reads buffer 't' in the same memory")));
+}
+
+TEST_F(RuleTest, TwoStreamsWriteOneBuffer) {
+  b_.Copy(in_, t_);
+  b_.On(2).Copy(in_, t_);
+  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 't' on stream 2"));
+}
+
+TEST_F(RuleTest, ReadAfterAnotherBufferOverwroteIt) {
+  const Value small = b_.Temporary("small", "[]");
+  b_.BufferOf(small).set_offset(b_.BufferOf(t_).offset() + 8);
+  b_.Copy(in_, t_);
+  b_.Copy(in_.Window(0, {}, {}), small);
+  b_.Copy(t_, u_);
+  EXPECT_THAT(Verdict(b_), AllOf(HasSubstr("reads buffer 't' after fused 'op_small'"),
+                                 HasSubstr("overwrote it with buffer 'small'")));
+}
+
+TEST_F(RuleTest, OutputOverAnotherBufferThatItReads) {
+  b_.BufferOf(u_).set_offset(b_.BufferOf(t_).offset() + 4);
+  b_.Copy(in_, t_);
+  b_.Copy(t_, u_);
+  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 'u' over buffer 't', which it uses itself"));
+}
+
+TEST(VerifierTest, EveryPieceMustBeWritten) {
+  // Rows, then columns, of a 3 x 3 matrix.
+  for (const auto& [step, stride] : {std::pair{3, 1}, std::pair{1, 3}}) {
+    for (int64_t skipped = 0; skipped <= 3; ++skipped) {
+      PlanBuilder b("");
+      const Value in = b.Input("in", "[3]");
+      const Value t = b.Temporary("t", "[3,3]");
+      for (int64_t i = 0; i < 3; ++i) {
+        if (i != skipped) b.Copy(in, t.Window(i * step, {3}, {stride}));
+      }
+      b.Copy(t, b.Output("out", "[3,3]"));
+      EXPECT_THAT(Verdict(b), HasSubstr(skipped == 3 ? "ok" : "'t' before it is written"));
+    }
+  }
+}
+
+TEST_F(RuleTest, SlotsAreSeparateMemoryAndEvents) {
+  b_.BufferOf(u_).set_slots(2);
+  b_.stage().set_arena_bytes(256);
+  proto::Instruction& forward = b_.Copy(in_, u_);
+  b_.stage().add_sections()->set_kind(proto::Section::BACKWARD);
+  b_.On(1).WaitFor(forward);
+  b_.Copy(u_, t_);
+  auto schedule = [&](const std::vector<std::pair<int, int>>& sections_and_slots) {
+    b_.stage().clear_schedule();
+    for (const auto& [section, slot] : sections_and_slots) {
+      proto::Call& call = *b_.stage().add_schedule();
+      call.set_section(section);
+      call.set_slot(slot);
+    }
+    return Verdict(b_);
+  };
+  EXPECT_EQ(schedule({{0, 0}, {1, 0}, {0, 1}, {1, 1}}), "ok");
+  EXPECT_THAT(schedule({{0, 0}, {1, 0}, {0, 0}}), HasSubstr("writes buffer 'u' on stream 0"));
+  EXPECT_THAT(schedule({{0, 0}, {1, 1}}), HasSubstr("nothing before it signals"));
+}
+
+TEST_F(RuleTest, InputsAreNeverWritten) {
+  proto::Instruction& update = b_.Copy(in_, in_);
+  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 'in', which holds an input"));
+  *update.mutable_outputs(0) = t_.view;
+  b_.BufferOf(t_).set_offset(0);
+  EXPECT_THAT(Verdict(b_), HasSubstr("over buffer 'in', whose tensor must outlast the step"));
+}
+
+TEST_F(RuleTest, LastingTensorsAreLoadedAndKept) {
+  const Value w = b_.Lasting("w", "[4,4]", "x");
+  b_.Copy(in_, t_);
+  EXPECT_EQ(Verdict(b_), "ok");
+  b_.BufferOf(w).set_offset(b_.BufferOf(t_).offset());
+  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 't' over buffer 'w'"));
+  b_.BufferOf(w).set_offset(0);
+  EXPECT_THAT(Verdict(b_), HasSubstr("the start of a step writes buffer 'w' over buffer 'in'"));
+  b_.BufferOf(w).set_offset(192);
+  b_.stage().mutable_startup()->RemoveLast();
+  EXPECT_THAT(Verdict(b_), HasSubstr("rank 1: start-up ends without tensor 'w'"));
+  *Code(b_).Add() = b_.stage().startup(0);
+  EXPECT_THAT(Verdict(b_), HasSubstr("only start-up may load"));
+}
+
+TEST_F(RuleTest, OutputsAreWrittenAndKept) {
+  const Value out = b_.Output("out", "[4,4]");
+  b_.BufferOf(out).set_offset(b_.BufferOf(t_).offset());
+  EXPECT_THAT(Verdict(b_), HasSubstr("a step ends without tensor 'out'"));
+  b_.Copy(in_, out);
+  EXPECT_EQ(Verdict(b_), "ok");
+  b_.Copy(in_, t_);
+  EXPECT_THAT(Verdict(b_), HasSubstr("overwrote it with buffer 't'"));
+}
+
+TEST(VerifierTest, EverySendHasItsReceive) {
+  PlanBuilder b = TwoStagePlan(2, 4);
+  Code(b, 1)[0].mutable_collective()->set_channel(9);
+  EXPECT_EQ(Verdict(b),
+            "rank 0: send 'op_h' (forward instruction 1) of buffer 'h' has no matching receive on "
+            "rank 2 (channel 0)");
+  b = TwoStagePlan(2, 4);
+  Code(b, 1).RemoveLast();
+  EXPECT_THAT(Verdict(b), HasSubstr("of buffer 'y' has no matching send on rank 2"));
+}
+
+TEST(VerifierTest, ASendAndItsReceiveAgree) {
+  auto verdict = [](const char* layout, ElementType type) {
+    PlanBuilder b;
+    b.AddMesh("A", "", {0});
+    b.AddMesh("B", "", {1});
+    b.AddStage({0});
+    b.Send(0, b.Input("in", "[4]"), b.Layout("[4]", 1));
+    b.AddStage({1});
+    b.Receive(0, b.Layout(layout, 0), b.Output("out", layout, type));
+    return Verdict(b);
+  };
+  EXPECT_EQ(verdict("[4]", proto::F32), "ok");
+  EXPECT_THAT(verdict("[5]", proto::F32), HasSubstr("disagrees on the count with rank 1's recv"));
+  EXPECT_THAT(verdict("[4]", proto::I32), HasSubstr("disagrees on the type"));
+}
+
+// Ranks 0 and 1 share a mesh, but rank 1 is in a second one too, and so in a stage of its own.
+PlanBuilder OverlappingMeshes() {
+  PlanBuilder b;
+  b.AddMesh("A", "x=2");
+  b.AddMesh("B", "", {1});
+  for (const std::vector<int>& meshes : {std::vector{0}, std::vector{0, 1}}) {
+    b.AddStage(meshes);
+    const Value small = b.Lasting("small", "[3]");
+    const Value large = b.Lasting("large", "[5]");
+    b.On(1).AllReduce(0, "x", {small});
+    b.On(2).AllReduce(1, "x", {large});
+  }
+  return b;
+}
+
+TEST(VerifierTest, AGroupAgreesOnOrderKindAndReduction) {
+  PlanBuilder b = OverlappingMeshes();
+  EXPECT_EQ(Verdict(b), "ok");
+  Code(b, 1).SwapElements(0, 1);
+  EXPECT_THAT(Verdict(b), HasSubstr("buffer 'small', but rank 1 has them in the other order"));
+  b = OverlappingMeshes();
+  Code(b, 1)[0].mutable_collective()->set_kind(proto::BROADCAST);
+  EXPECT_THAT(Verdict(b), HasSubstr("disagrees on the kind"));
+  b = OverlappingMeshes();
+  Code(b, 1)[0].mutable_collective()->set_reduction(proto::MAX);
+  EXPECT_THAT(Verdict(b), HasSubstr("disagrees on the reduction"));
+  b = OverlappingMeshes();
+  Code(b, 1).RemoveLast();
+  EXPECT_THAT(Verdict(b), HasSubstr("no matching all_reduce on rank 1"));
+}
+
+// Each of three stages sends to the next, and then receives from the one before.
+std::string RingVerdict(int receive_stream, bool waits) {
+  PlanBuilder b;
+  for (int s = 0; s < 3; ++s) b.AddMesh(absl::StrCat("M", s), "", {s});
+  for (int s = 0; s < 3; ++s) {
+    b.AddStage({s});
+    proto::Instruction& send =
+        b.On(1).Send(s, b.Input(absl::StrCat("in", s), "[4]"), b.Layout("[4]", (s + 1) % 3));
+    b.On(receive_stream);
+    if (waits) b.WaitFor(send);
+    const int before = (s + 2) % 3;
+    b.Receive(before, b.Layout("[4]", before), b.Temporary("arrived", "[4]"));
+  }
+  return Verdict(b);
+}
+
+TEST(VerifierTest, SendsDoNotBuffer) {
+  EXPECT_THAT(RingVerdict(1, false),
+              AllOf(HasSubstr("deadlock"), HasSubstr("rank 0, stream 1 is held at send 'op_in0'"),
+                    HasSubstr("rank 2, stream 1 is held at send 'op_in2'")));
+  EXPECT_EQ(RingVerdict(2, false), "ok");
+  EXPECT_THAT(RingVerdict(2, true), HasSubstr("rank 1, stream 2 is held at wait"));
+}
+
+}  // namespace
+}  // namespace apcc::plan
