@@ -1,0 +1,198 @@
+#include "compiler/estimate/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+#include <variant>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/estimate/time_model.h"
+#include "ir/plan/timeline.h"
+#include "support/names/names.h"
+
+namespace apcc {
+namespace {
+
+using plan::Collective;
+using plan::Plan;
+using plan::Task;
+using plan::Timeline;
+
+// Sums of bytes are kept as doubles, which cannot overflow.
+int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
+
+std::string AxisName(const Plan& plan, const Mesh& mesh, size_t axis) {
+  const std::string& name = mesh.axes()[axis].name;
+  return plan.meshes().size() > 1 ? absl::StrCat(mesh.name(), ".", name) : name;
+}
+
+std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
+  std::vector<Mesh::Axis> axes;
+  for (const Mesh& mesh : plan.meshes()) {
+    for (size_t a = 0; a < mesh.axes().size(); ++a) {
+      axes.push_back({AxisName(plan, mesh, a), mesh.axes()[a].size});
+    }
+  }
+  return axes;
+}
+
+// In the mesh's order. A part of an axis goes by the name of the axis.
+std::vector<std::string> AxisNames(const Plan& plan, const Collective& collective) {
+  const Mesh& mesh = plan.meshes()[collective.mesh];
+  std::vector<std::string> names;
+  for (int a = 0; a < std::ssize(mesh.axes()); ++a) {
+    if (std::ranges::count(collective.axes, a, &AxisRef::axis) > 0) {
+      names.push_back(AxisName(plan, mesh, a));
+    }
+  }
+  return names;
+}
+
+bool MeetsOtherRanks(const Collective& collective, int64_t rank) {
+  auto remote = [&](const Message& message) { return message.peer != rank; };
+  return collective.group.size() > 1 || std::ranges::any_of(collective.moves[0].sends, remote) ||
+         std::ranges::any_of(collective.moves[0].receives, remote);
+}
+
+std::vector<Traffic> TrafficOf(const Plan& plan, const std::vector<Timeline>& timelines) {
+  using Key = std::pair<proto::CollectiveKind, std::vector<std::string>>;
+  using BytesAndCalls = std::pair<double, int64_t>;
+  std::map<Key, BytesAndCalls> most;
+  for (const Timeline& timeline : timelines) {
+    const int64_t rank = timeline.program->rank;
+    std::map<Key, BytesAndCalls> totals;
+    for (const Task& task : timeline.tasks) {
+      const auto* collective = std::get_if<Collective>(&task.instruction->operation);
+      if (collective == nullptr || !MeetsOtherRanks(*collective, rank)) continue;
+      auto& [bytes, calls] = totals[{collective->kind, AxisNames(plan, *collective)}];
+      bytes += BytesReceived(*task.instruction, rank);
+      ++calls;
+    }
+    for (const auto& [key, total] : totals) most[key] = std::max(most[key], total);
+  }
+  std::vector<Traffic> traffic;
+  traffic.reserve(most.size());
+  for (const auto& [key, total] : most) {
+    traffic.push_back({key.first, key.second, total.second, WholeBytes(total.first)});
+  }
+  return traffic;
+}
+
+int64_t ModelStateBytes(const Plan& plan, int64_t rank) {
+  double bytes = 0;
+  for (const proto::Tensor& tensor : plan.message().tensors()) {
+    const Sharding& sharding = plan.shardings()[tensor.sharding()];
+    const bool counts = tensor.role() == proto::Tensor::PARAMETER ||
+                        tensor.role() == proto::Tensor::OPTIMIZER_STATE;
+    if (!counts || !sharding.mesh.Contains(rank)) continue;
+    const int64_t elements = ElementCount(sharding.LocalShape(sharding.mesh.CoordinatesOf(rank)));
+    bytes += static_cast<double>(elements * ByteWidth(tensor.type())) * (tensor.trained() ? 2 : 1);
+  }
+  return WholeBytes(bytes);
+}
+
+// For how long at least one kernel runs, or at least one task of any kind.
+double BusySeconds(const Timeline& timeline, bool kernels_only) {
+  std::vector<std::pair<double, double>> spans;
+  for (const Task& task : timeline.tasks) {
+    if (kernels_only && std::holds_alternative<Collective>(task.instruction->operation)) continue;
+    spans.emplace_back(task.start, task.finish);
+  }
+  std::ranges::sort(spans);
+  double busy = 0;
+  double reached = 0;
+  for (const auto& [start, finish] : spans) {
+    busy += std::max(0.0, finish - std::max(start, reached));
+    reached = std::max(reached, finish);
+  }
+  return busy;
+}
+
+// The type in which the busiest rank does most of its matmul FLOPs.
+ElementType MainMatMulType(const std::vector<Timeline>& timelines) {
+  std::pair<double, ElementType> most{0, proto::F32};
+  for (const Timeline& timeline : timelines) {
+    std::map<ElementType, double> flops;
+    for (const Task& task : timeline.tasks) {
+      const double more = MatMulFlops(*task.instruction);
+      if (more == 0) continue;
+      const ElementType type = task.instruction->inputs[0].type;
+      most = std::max(most, {flops[type] += more, type});
+    }
+  }
+  return most.second;
+}
+
+void AddTimes(const Plan& plan, const Cluster& cluster, const std::vector<Timeline>& timelines,
+              Estimate& estimate) {
+  // A stage works for as long as its busiest rank does. What its others wait for is not a bubble.
+  std::vector<double> stage_busy(plan.message().stages_size());
+  std::pair<double, double> longest_compute_and_busy;
+  for (const Timeline& timeline : timelines) {
+    for (const Task& task : timeline.tasks) {
+      estimate.step_seconds = std::max(estimate.step_seconds, task.finish);
+    }
+    const double busy = BusySeconds(timeline, /*kernels_only=*/false);
+    double& stage = stage_busy[timeline.program->stage];
+    stage = std::max(stage, busy);
+    longest_compute_and_busy =
+        std::max(longest_compute_and_busy, {BusySeconds(timeline, /*kernels_only=*/true), busy});
+  }
+  const auto [compute, busy] = longest_compute_and_busy;
+  estimate.compute_seconds = compute;
+  estimate.exposed_communication_seconds = std::max(0.0, busy - compute);
+  if (estimate.step_seconds == 0) return;
+
+  estimate.mfu = plan.message().model_flops() /
+                 (estimate.step_seconds * static_cast<double>(plan.world_size()) *
+                  cluster.PeakFlops(MainMatMulType(timelines)));
+  if (stage_busy.size() == 1) return;
+  for (double seconds : stage_busy) {
+    estimate.bubble_fraction +=
+        std::max(0.0, 1 - seconds / estimate.step_seconds) / static_cast<double>(stage_busy.size());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Estimate> EstimatePlan(const Plan& plan, const Cluster& cluster,
+                                      const EstimateOptions& options) {
+  const std::string cluster_name = Printable(cluster.message().name());
+  if (cluster.devices() < plan.world_size()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the plan has ", plan.world_size(), " ranks, but the cluster '", cluster_name,
+        "' has only ", cluster.devices(), cluster.devices() == 1 ? " device" : " devices",
+        "; give a larger --cluster or a smaller mesh"));
+  }
+  const plan::RankClasses classes = options.every_rank
+                                        ? plan::RankClasses::EveryRank(plan)
+                                        : plan::RankClasses::Of(plan, cluster.devices_per_node());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<plan::RankProgram> programs,
+                        plan::ClassPrograms(plan, classes));
+  std::vector<Timeline> timelines = plan::Unroll(programs, plan::Phase::kStep);
+  ABSL_RETURN_IF_ERROR(plan::FindPartners(classes, timelines));
+  const RooflineModel rooflines(cluster);
+  const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
+  ABSL_RETURN_IF_ERROR(plan::Simulate(
+      timelines, [&](const plan::RankProgram& program, const plan::Instruction& instruction) {
+        return model.Seconds(instruction, program.rank);
+      }));
+
+  Estimate estimate{.cluster_name = cluster_name,
+                    .ranks = plan.world_size(),
+                    .mesh = AllAxes(plan),
+                    .device_memory_bytes = cluster.memory_bytes(),
+                    .collectives = TrafficOf(plan, timelines)};
+  AddTimes(plan, cluster, timelines, estimate);
+  for (const plan::RankProgram& program : programs) {
+    estimate.peak_memory_bytes = std::max(estimate.peak_memory_bytes, program.arena_bytes);
+    estimate.model_state_bytes =
+        std::max(estimate.model_state_bytes, ModelStateBytes(plan, program.rank));
+  }
+  estimate.fits = estimate.peak_memory_bytes <= estimate.device_memory_bytes;
+  return estimate;
+}
+
+}  // namespace apcc
