@@ -85,6 +85,12 @@ TEST_P(NumericsTest, MaximumAndMinimumKeepNaN) {
   }
 }
 
+TEST_P(NumericsTest, Bf16RoundsToNearestEven) {
+  const std::vector<double> values = {257, 259, 257.5, -259, 1, 0, 0x1.ffp127, -kInfinity, kNaN};
+  EXPECT_THAT(Evaluate(proto::CONVERT, proto::F32, {values}, proto::BF16),
+              ElementsAre(256, 260, 258, -260, 1, 0, kInfinity, -kInfinity, IsNan()));
+}
+
 TEST_P(NumericsTest, RowMaximumFindsNaNAnywhere) {
   constexpr int64_t kSize = 37;
   std::vector<double> values(kSize * kSize, 1);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/types/span.h"
+#include "ir/layout/element_type.h"
 #include "runtime/cpu/tile/tile_op.h"
 
 // These loops gain nothing from the variants of an instruction set, and need a fixed vector size.
@@ -252,6 +253,38 @@ void SumColumns(const TileCall& call) {
   }
 }
 
+// Between dense rows of 32-bit lanes and of a narrower type.
+template <typename From, typename To>
+void ResizeLanes(const TileCall& call) {
+  constexpr hn::Rebind<From, FloatTag> kFrom;
+  constexpr hn::Rebind<To, FloatTag> kTo;
+  const auto resize = [&](hn::Vec<decltype(kFrom)> lanes) APCC_VECTOR_LAMBDA {
+    if constexpr (sizeof(To) > sizeof(From)) {
+      return hn::PromoteTo(kTo, lanes);
+    } else {
+      return hn::DemoteTo(kTo, lanes);
+    }
+  };
+  const int64_t columns = call.columns;
+  for (int64_t row = 0; row < call.rows; ++row) {
+    const auto* in = RowOf<const From>(call.arguments[0], row);
+    auto* out = RowOf<To>(call.result, row);
+    int64_t i = 0;
+    for (; i + kLanes <= columns; i += kLanes) {
+      hn::StoreU(resize(hn::LoadU(kFrom, in + i)), kTo, out + i);
+    }
+    hn::StoreN(resize(hn::LoadN(kFrom, in + i, columns - i)), kTo, out + i, columns - i);
+  }
+}
+
+TileOp FindResize(const OpSpec& spec, absl::Span<const int64_t> strides) {
+  if (strides[0] != ByteWidth(spec.target) || strides[1] != ByteWidth(spec.type)) return nullptr;
+  if (spec.type == proto::BOOL) return ResizeLanes<uint8_t, int32_t>;
+  if (spec.type == proto::BF16) return ResizeLanes<hwy::bfloat16_t, float>;
+  const bool narrows = spec.type == proto::F32 && spec.target == proto::BF16;
+  return narrows ? ResizeLanes<float, hwy::bfloat16_t> : nullptr;
+}
+
 TileOp FindAccumulate(const OpSpec& spec, int64_t result_stride, int64_t argument_stride) {
   if (spec.type != proto::F32 || argument_stride != sizeof(float)) return nullptr;
   if (result_stride == 0) return spec.reduction == proto::SUM ? SumRows : MaxRows;
@@ -280,6 +313,9 @@ TileOp FindMap(const OpSpec& spec) {
 
 TileOp Find(const OpSpec& spec, absl::Span<const int64_t> strides) {
   if (spec.kind == OpSpec::Kind::kAccumulate) return FindAccumulate(spec, strides[0], strides[1]);
+  if (spec.kind == OpSpec::Kind::kCast && ByteWidth(spec.type) != ByteWidth(spec.target)) {
+    return FindResize(spec, strides);
+  }
   const auto dense_or_repeated = [](int64_t stride) { return stride == 0 || stride == 4; };
   const bool fits = (spec.type == proto::F32 || spec.type == proto::I32) && strides[0] == 4 &&
                     std::ranges::all_of(strides, dense_or_repeated);
