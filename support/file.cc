@@ -19,6 +19,8 @@
 namespace apcc {
 namespace {
 
+constexpr size_t kMaxReadBytes = size_t{2} << 30;
+
 absl::StatusCode CodeFor(int error) {
   switch (error) {
     case EISDIR:
@@ -49,14 +51,20 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   if (file < 0) return FileError("read", path, errno);
   const absl::Cleanup closer = [file] { close(file); };
 
-  std::string contents;
+  const auto too_large = [&] {
+    return absl::InvalidArgumentError(absl::StrCat("cannot read '", path, "': Larger than 2 GiB"));
+  };
   struct stat info{};
-  if (fstat(file, &info) == 0 && S_ISREG(info.st_mode)) contents.reserve(info.st_size);
+  const size_t known_size = fstat(file, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : 0;
+  if (known_size > kMaxReadBytes) return too_large();
+  std::string contents;
+  contents.reserve(known_size);
   std::array<char, 1 << 16> chunk;
   while (true) {
     const ssize_t count = read(file, chunk.data(), chunk.size());
     if (count == 0) return contents;
     if (count > 0) {
+      if (contents.size() + count > kMaxReadBytes) return too_large();
       contents.append(chunk.data(), count);
     } else if (errno != EINTR) {
       return FileError("read", path, errno);

@@ -18,7 +18,7 @@
 
 namespace apcc {
 
-// Reads a file or a pipe to its end.
+// Reads a file or a pipe to its end. Refuses more than 2 GiB, which only a mapping should hold.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
 
 // A regular file, mapped read-only. Copies share the mapping, which lasts as long as any of them.
@@ -36,8 +36,8 @@ class MappedFile {
 };
 
 // Writes a temporary file beside the target, which Commit syncs and renames. Without a successful
-// Commit, the temporary file is removed and the target stays as it was. A symbolic link is
-// followed. A device or a pipe cannot be replaced, so it is written directly.
+// Commit, the temporary file is removed and the target stays as it was. A symbolic link to a file
+// is followed. A device or a pipe cannot be replaced, so it is written directly.
 class AtomicFileWriter {
  public:
   static absl::StatusOr<AtomicFileWriter> Create(const std::string& path);

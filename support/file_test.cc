@@ -50,6 +50,14 @@ TEST_F(FileTest, ReadsAndMapsWhatWasWritten) {
   EXPECT_THAT(Listing(), ElementsAre("a"));
 }
 
+TEST_F(FileTest, AHugeFileIsMappedButNotRead) {
+  ABSL_ASSERT_OK(WriteFileAtomically(Path("a"), ""));
+  fs::resize_file(Path("a"), size_t{3} << 30);
+  EXPECT_THAT(ReadFile(Path("a")),
+              StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("2 GiB")));
+  EXPECT_EQ(MappedFile::Open(Path("a"))->contents().size(), size_t{3} << 30);
+}
+
 TEST_F(FileTest, AMappingOutlastsTheFilesReplacement) {
   ABSL_ASSERT_OK(WriteFileAtomically(Path("a"), "old"));
   const MappedFile mapped = *MappedFile::Open(Path("a"));
