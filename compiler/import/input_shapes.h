@@ -1,0 +1,23 @@
+// Gives a program's symbolic dimensions their sizes.
+#ifndef APCC_COMPILER_IMPORT_INPUT_SHAPES_H_
+#define APCC_COMPILER_IMPORT_INPUT_SHAPES_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ir/layout/element_type.h"
+#include "proto/program.pb.h"
+
+namespace apcc {
+
+// The shape of each input. Fails unless `dims` binds exactly the names that the inputs use, and
+// every size is positive.
+absl::StatusOr<std::vector<Shape>> BindInputShapes(const proto::Program& program,
+                                                   const std::map<std::string, int64_t>& dims);
+
+}  // namespace apcc
+
+#endif  // APCC_COMPILER_IMPORT_INPUT_SHAPES_H_

@@ -1,0 +1,294 @@
+#include "compiler/import/lower_program.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string_view>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "compiler/import/input_shapes.h"
+#include "compiler/import/node_lowering.h"
+#include "ir/layout/literal.h"
+#include "support/names/names.h"
+
+namespace apcc {
+namespace {
+
+constexpr int kOldestOpset = 13;
+constexpr int kNewestOpset = 27;
+
+using Sequence = std::vector<Value>;
+using Named = std::variant<Value, Sequence>;
+
+const Operator* FindOperator(std::string_view name) {
+  for (ArrayRef<Operator> family : {ElementwiseOperators(), ShapeOperators(), IndexingOperators(),
+                                    ReductionOperators(), MatmulOperators()}) {
+    const auto* found = std::ranges::find(family, name, &Operator::name);
+    if (found != family.end()) return found;
+  }
+  return nullptr;
+}
+
+std::string FirstOutput(const proto::Node& node) {
+  return node.outputs().empty() ? "" : node.outputs(0);
+}
+
+std::string NameOf(const proto::Node& node) {
+  return node.name().empty() ? FirstOutput(node) : node.name();
+}
+
+std::string Place(const proto::Node& node) {
+  return absl::StrCat(Quoted(NameOf(node)),
+                      node.module().empty() ? "" : " in " + Printable(node.module()));
+}
+
+absl::Status Within(std::string_view place, const absl::Status& status) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(place, ": ", status.message())};
+}
+
+absl::Status CheckSupported(const proto::Program& program) {
+  if (program.opset() != 0 && (program.opset() < kOldestOpset || program.opset() > kNewestOpset)) {
+    return absl::UnimplementedError(absl::StrCat("ONNX opset ", program.opset(),
+                                                 " is not supported; export with an opset_version "
+                                                 "from ",
+                                                 kOldestOpset, " to ", kNewestOpset));
+  }
+  std::map<std::string_view, std::vector<const proto::Node*>> unsupported;
+  for (const proto::Node& node : program.nodes()) {
+    if (FindOperator(node.op()) == nullptr) unsupported[node.op()].push_back(&node);
+  }
+  if (unsupported.empty()) return absl::OkStatus();
+  std::string message = "the model has operators that apcc does not support:";
+  for (const auto& [op, nodes] : unsupported) {
+    absl::StrAppend(&message, "\n  ", Quoted(op), ": ",
+                    nodes.size() > 1 ? absl::StrCat(nodes.size(), " nodes, such as ") : "1 node, ",
+                    Place(*nodes.front()));
+  }
+  return absl::UnimplementedError(message);
+}
+
+// What a letter of Operator::inputs asks for, if `type` is not that.
+std::string_view UnmetConstraint(char letter, ElementType type) {
+  if (letter == 'F' && !IsFloat(type)) return "floats";
+  if (letter == 'N' && type == proto::BOOL) return "numbers";
+  if (letter == 'I' && (IsFloat(type) || type == proto::BOOL)) return "integers";
+  if (letter == 'B' && type != proto::BOOL) return "booleans";
+  return {};
+}
+
+// Checks the node's inputs against Operator::inputs.
+absl::Status CheckInputs(std::string_view signature, const proto::Node& node,
+                         ArrayRef<Value> inputs) {
+  const bool repeats = signature.ends_with('*');
+  std::string letters(signature);
+  std::erase_if(letters, [](char c) { return c == '|' || c == '*'; });
+  if (repeats && inputs.size() > letters.size()) letters.resize(inputs.size(), letters.back());
+  if (inputs.size() > letters.size())
+    return Invalid("it takes at most ", letters.size(), " inputs");
+
+  Value first_shared;
+  for (auto [i, letter] : llvm::enumerate(letters)) {
+    if (i >= inputs.size() || node.inputs(static_cast<int>(i)).empty()) {
+      if (i < signature.find('|')) return Invalid("its input ", i + 1, " is missing");
+      continue;
+    }
+    auto must = [&, &name = node.inputs(static_cast<int>(i))](const auto&... parts) {
+      return Invalid("the input ", Quoted(name), " must ", parts...);
+    };
+    if ((letter == 'S') != !inputs[i]) return must(letter == 'S' ? "be a sequence" : "be a tensor");
+    if (letter == 'S') continue;
+    const ElementType type = ElementTypeOf(inputs[i]);
+    const std::string_view unmet = UnmetConstraint(letter, type);
+    if (!unmet.empty()) return must("hold ", unmet);
+    if (letter != 'T' && letter != 'N' && letter != 'F') continue;
+    if (!first_shared) first_shared = inputs[i];
+    if (type != ElementTypeOf(first_shared)) {
+      return must("be ", TypeName(ElementTypeOf(first_shared)), " too; add a Cast");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSource(const proto::Parameter& parameter) {
+  const proto::TensorSource& source = parameter.source();
+  if (source.has_values()) {
+    if (source.values().type() != parameter.type() ||
+        !llvm::equal(source.values().shape(), parameter.shape())) {
+      return Invalid("its values are ", TypeName(source.values().type(), source.values().shape()),
+                     ", not ", TypeName(parameter.type(), parameter.shape()));
+    }
+    return LiteralBytes(source.values()).status();
+  }
+  const double stddev = source.normal().stddev();
+  const double width = source.uniform().high() - source.uniform().low();
+  if (stddev < 0 || width < 0 || !std::isfinite(source.normal().mean() + stddev + width)) {
+    return Invalid("its random distribution needs finite bounds, and a width of at least 0");
+  }
+  return absl::OkStatus();
+}
+
+class Lowering {
+ public:
+  Lowering(ProgramOp program, LoweredProgram& result)
+      : body_(*program.getBody()), b_(program, program.getLoc()), result_(result) {}
+
+  absl::Status AddInput(const proto::Input& input, ArrayRef<int64_t> shape) {
+    ABSL_RETURN_IF_ERROR(CheckShape(input.type(), shape));
+    Locate(input.name(), "");
+    return Define(input.name(), b_.Input(input.name(), b_.Type(input.type(), shape)));
+  }
+
+  absl::Status AddParameter(const proto::Parameter& parameter) {
+    const Dims shape(parameter.shape().begin(), parameter.shape().end());
+    ABSL_RETURN_IF_ERROR(CheckShape(parameter.type(), shape));
+    ABSL_RETURN_IF_ERROR(CheckSource(parameter));
+    const std::string& name = parameter.name();
+    const size_t dot = name.rfind('.');
+    Locate(name, dot == std::string::npos ? "" : name.substr(0, dot));
+    const bool is_trained = !parameter.buffer() && IsFloat(parameter.type());
+    Value value =
+        b_.State(is_trained ? "parameter" : "buffer", name, b_.Type(parameter.type(), shape));
+    ABSL_RETURN_IF_ERROR(Define(name, value));
+    for (const std::string& alias : parameter.aliases()) ABSL_RETURN_IF_ERROR(Define(alias, value));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddConstant(const proto::NamedConstant& constant) {
+    Locate(constant.name(), "");
+    ABSL_ASSIGN_OR_RETURN(Value value, LiteralConstant(b_, constant.value()));
+    return Define(constant.name(), value);
+  }
+
+  absl::Status AddNode(const proto::Node& node) {
+    NodeLowering lowering{b_, Attributes(node)};
+    const absl::Status status = LowerNode(node, lowering);
+    if (status.ok()) return status;
+    std::vector<std::string> types;
+    for (Value input : result_.nodes.back().inputs) {
+      types.push_back(input ? TypeName(ElementTypeOf(input), ShapeOf(input)) : "_");
+    }
+    // A malformed attribute was read as its default, which may have caused the other error.
+    return Within(
+        absl::StrCat("node ", Place(node), ", ", node.op(), "(", absl::StrJoin(types, ", "), ")"),
+        lowering.attributes.status().ok() ? status : lowering.attributes.status());
+  }
+
+  absl::Status AddOutput(const std::string& name) {
+    ABSL_ASSIGN_OR_RETURN(const Named* named, Find(name));
+    const auto* value = std::get_if<Value>(named);
+    if (value == nullptr) return absl::UnimplementedError("a sequence cannot be an output");
+    if (!outputs_.insert(name).second) return Invalid("it is listed twice");
+    Locate(name, "");
+    b_.Output(name, *value);
+    return absl::OkStatus();
+  }
+
+ private:
+  void Locate(const std::string& name, const std::string& module) {
+    b_.set_location(MakeLocation(b_.ops().getContext(), {name, module}));
+  }
+
+  absl::Status Define(const std::string& name, Named named) {
+    if (name.empty()) return Invalid("a name is empty");
+    if (const auto* value = std::get_if<Value>(&named)) result_.values.emplace_back(name, *value);
+    if (names_.try_emplace(name, std::move(named)).second) return absl::OkStatus();
+    return Invalid("the name ", Quoted(name), " is defined twice");
+  }
+
+  absl::StatusOr<const Named*> Find(const std::string& name) const {
+    if (const auto found = names_.find(name); found != names_.end()) return &found->second;
+    std::vector<std::string> known;
+    known.reserve(result_.values.size());
+    for (const auto& [each, value] : result_.values) known.push_back(each);
+    return Invalid("nothing earlier defines ", Quoted(name), DidYouMean(name, known));
+  }
+
+  absl::Status FindInputs(const proto::Node& node, NodeLowering& lowering) const {
+    for (const std::string& name : node.inputs()) {
+      Value& input = lowering.inputs.emplace_back();
+      if (name.empty()) continue;
+      ABSL_ASSIGN_OR_RETURN(const Named* named, Find(name));
+      if (const auto* value = std::get_if<Value>(named)) input = *value;
+      if (const auto* sequence = std::get_if<Sequence>(named)) lowering.sequence = *sequence;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status LowerNode(const proto::Node& node, NodeLowering& lowering) {
+    const Operator& op = *FindOperator(node.op());
+    LoweredNode& record = result_.nodes.emplace_back(NameOf(node), FirstOutput(node));
+    ABSL_RETURN_IF_ERROR(FindInputs(node, lowering));
+    record.inputs = lowering.inputs;
+    ABSL_RETURN_IF_ERROR(CheckInputs(op.inputs, node, lowering.inputs));
+    int wanted = node.outputs_size();
+    while (wanted > 0 && node.outputs(wanted - 1).empty()) --wanted;
+    if (wanted == 0) return Invalid("it has no output");
+    if (wanted > op.max_outputs) return Invalid("it gives at most ", op.max_outputs, " outputs");
+    // A Split counts its outputs, whether they are named or not.
+    lowering.outputs.resize(node.op() == "Split" ? node.outputs_size() : wanted);
+
+    Locate(record.name, node.module());
+    Operation* previous = body_.empty() ? nullptr : &body_.back();
+    ABSL_ASSIGN_OR_RETURN(Value first, op.lower(lowering));
+    ABSL_RETURN_IF_ERROR(lowering.attributes.Check());
+    lowering.outputs.front() = first;
+    for (Operation& created : llvm::make_range(
+             previous == nullptr ? body_.begin() : ++previous->getIterator(), body_.end())) {
+      record.ops.push_back(&created);
+      Value value = created.getResult(0);
+      ABSL_RETURN_IF_ERROR(CheckShape(ElementTypeOf(value), ShapeOf(value)));
+    }
+
+    record.outputs.resize(node.outputs_size());
+    if (!first && lowering.sequence) return Define(node.outputs(0), *std::move(lowering.sequence));
+    for (auto [name, value, recorded] :
+         llvm::zip(node.outputs(), lowering.outputs, record.outputs)) {
+      if (name.empty()) continue;
+      recorded = value;
+      ABSL_RETURN_IF_ERROR(Define(name, value));
+    }
+    return absl::OkStatus();
+  }
+
+  mlir::Block& body_;
+  Builder b_;
+  LoweredProgram& result_;
+  absl::flat_hash_map<std::string, Named> names_;
+  absl::flat_hash_set<std::string> outputs_;
+};
+
+}  // namespace
+
+absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
+                                            const std::map<std::string, int64_t>& dims,
+                                            mlir::MLIRContext& context) {
+  ABSL_RETURN_IF_ERROR(CheckSupported(program));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, BindInputShapes(program, dims));
+  if (program.outputs().empty()) return Invalid("the model has no outputs");
+
+  context.getOrLoadDialect<ApccDialect>();
+  LoweredProgram result;
+  result.module = mlir::ModuleOp::create(MakeLocation(&context, {program.name(), ""}));
+  Lowering lowering(CreateProgram(*result.module), result);
+  for (auto [input, shape] : llvm::zip(program.inputs(), shapes)) {
+    ABSL_RETURN_IF_ERROR(Within("input " + Quoted(input.name()), lowering.AddInput(input, shape)));
+  }
+  for (const proto::Parameter& parameter : program.parameters()) {
+    ABSL_RETURN_IF_ERROR(
+        Within("parameter " + Quoted(parameter.name()), lowering.AddParameter(parameter)));
+  }
+  for (const proto::NamedConstant& constant : program.constants()) {
+    ABSL_RETURN_IF_ERROR(
+        Within("constant " + Quoted(constant.name()), lowering.AddConstant(constant)));
+  }
+  for (const proto::Node& node : program.nodes()) ABSL_RETURN_IF_ERROR(lowering.AddNode(node));
+  for (const std::string& output : program.outputs()) {
+    ABSL_RETURN_IF_ERROR(Within("output " + Quoted(output), lowering.AddOutput(output)));
+  }
+  return result;
+}
+
+}  // namespace apcc

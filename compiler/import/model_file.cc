@@ -1,0 +1,76 @@
+#include "compiler/import/model_file.h"
+
+#include <limits>
+#include <string_view>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/import/onnx_model.h"
+#include "compiler/import/weights_file.h"
+#include "support/file.h"
+#include "support/names/names.h"
+#include "support/proto_file/proto_file.h"
+
+namespace apcc {
+namespace {
+
+absl::Status Prefixed(std::string_view prefix, const absl::Status& status) {
+  return {status.code(), absl::StrCat(prefix, ": ", status.message())};
+}
+
+absl::Status ResolveWeights(const std::string& path, proto::Parameter& parameter) {
+  proto::FileRange& range = *parameter.mutable_source()->mutable_file();
+  ABSL_ASSIGN_OR_RETURN(const int64_t bytes, TensorBytes(parameter.type(), parameter.shape()));
+  ABSL_ASSIGN_OR_RETURN(range, LocateWeights(path, range.path(), range.offset(), bytes));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ImportedModel> ReadProgram(const std::string& path, std::string_view bytes) {
+  ImportedModel model;
+  ABSL_RETURN_IF_ERROR(ParseProtoFile(bytes, path, kProgramFormatVersion, model.program));
+  if (model.program.outputs().empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path, ": not an ONNX model, nor a Program with outputs"));
+  }
+  for (proto::Parameter& parameter : *model.program.mutable_parameters()) {
+    if (!parameter.source().has_file()) continue;
+    if (const absl::Status status = ResolveWeights(path, parameter); !status.ok()) {
+      return Prefixed(absl::StrCat(path, ": parameter ", Quoted(parameter.name())), status);
+    }
+  }
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<ImportedModel> ReadModel(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
+  const std::string_view bytes = file.contents();
+  auto refuse = [&](std::string_view why) {
+    return absl::InvalidArgumentError(absl::StrCat(path, ": ", why));
+  };
+  if (bytes.empty()) return refuse("the file is empty");
+  if (bytes.size() > std::numeric_limits<int>::max()) {
+    return refuse("a model file cannot exceed 2 GiB; export the weights as external data");
+  }
+  if (bytes.starts_with("version https://git-lfs")) {
+    return refuse("this is a Git LFS pointer, not the model; run `git lfs pull`");
+  }
+  if (bytes.starts_with("PK\x03\x04")) {
+    return refuse("this is a zip archive, such as a PyTorch checkpoint; export the model to ONNX");
+  }
+
+  // In a Program, the field that is ONNX's graph holds nodes, which have no graph outputs.
+  onnx::ModelProto onnx_model;
+  if (!onnx_model.ParseFromString(bytes) || onnx_model.graph().output().empty()) {
+    if (!absl::EndsWithIgnoreCase(path, ".onnx")) return ReadProgram(path, bytes);
+    return refuse("not an ONNX model with outputs; the file is truncated, or of another kind");
+  }
+  absl::StatusOr<ImportedModel> model = ConvertOnnx(onnx_model, {path, bytes});
+  if (!model.ok()) return Prefixed(path, model.status());
+  if (!model->training_obstacle.empty()) model->training_obstacle.insert(0, path + ": ");
+  return model;
+}
+
+}  // namespace apcc
