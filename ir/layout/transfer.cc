@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "absl/algorithm/container.h"
+#include "ir/layout/axis_sets.h"
 
 namespace apcc {
 namespace {
@@ -58,15 +58,9 @@ bool BlocksAreInOrder(const Sharding& own, const Sharding& other) {
   const Axes other_axes = other.SplitAxes();
   if (other_axes.empty() || own.dims == other.dims) return true;
   // Axes of two meshes compare by number and size, which is all that a shard's shape depends on.
-  auto missing_from = [](const Axes& axes, const Axes& known) {
-    Axes missing;
-    absl::c_copy_if(axes, std::back_inserter(missing),
-                    [&](const AxisRef& ref) { return !absl::c_linear_search(known, ref); });
-    return missing;
-  };
-  const std::optional<Sharding> own_gathered = own.Without(missing_from(own_axes, other_axes));
+  const std::optional<Sharding> own_gathered = own.Without(AxesNotIn(own_axes, other_axes));
   if (own_gathered && own_gathered->dims == other.dims) return true;  // A single block.
-  const Axes extra = missing_from(other_axes, own_axes);
+  const Axes extra = AxesNotIn(other_axes, own_axes);
   const std::optional<Sharding> other_gathered = other.Without(extra);
   return other_gathered && other_gathered->dims == own.dims && CutsOutermost(other, extra);
 }

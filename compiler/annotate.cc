@@ -1,0 +1,182 @@
+#include "compiler/annotate.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "ir/dialect/builder.h"
+#include "ir/layout/layout_text.h"
+#include "support/names/names.h"
+
+namespace apcc {
+namespace {
+
+using Specs = google::protobuf::RepeatedPtrField<std::string>;
+
+absl::StatusOr<MeshAttr> FindMesh(mlir::ArrayAttr meshes, std::string_view name) {
+  std::vector<std::string> names;
+  for (MeshAttr mesh : meshes.getAsRange<MeshAttr>()) {
+    if (name.empty() || mesh.getMesh().name() == name) return mesh;
+    names.push_back(mesh.getMesh().name());
+  }
+  return absl::InvalidArgumentError(absl::StrCat("an annotation names the mesh '", name,
+                                                 "', but the job has only ",
+                                                 absl::StrJoin(names, ", ")));
+}
+
+absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::string_view spec) {
+  const absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
+  if (status.ok()) return status;
+  return absl::InvalidArgumentError(absl::StrCat("cannot shard ", what, ": ", status.message()));
+}
+
+absl::Status NoMatch(std::string_view what, std::string_view pattern,
+                     const std::vector<std::string>& names) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("the pattern '", pattern, "' matches no ", what, DidYouMean(pattern, names)));
+}
+
+// Returns the value that all users see from now on.
+Value Constrain(Value value, MeshAttr mesh, std::string_view spec) {
+  Builder builder(value.getDefiningOp());
+  builder.ops().setInsertionPointAfterValue(value);
+  auto constraint =
+      builder.Create<ConstraintOp>(value.getType(), value, mesh, builder.ops().getStringAttr(spec));
+  value.replaceAllUsesExcept(constraint, constraint);
+  return constraint;
+}
+
+absl::Status CheckSpecs(const LoweredNode& node, std::string_view role, const Specs& specs,
+                        const std::vector<Value>& values, MeshAttr mesh) {
+  if (specs.size() > values.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("node '", node.name, "' has ", values.size(),
+                                                   " ", role, "s, but its annotation gives ",
+                                                   specs.size()));
+  }
+  for (auto [i, spec] : llvm::enumerate(specs)) {
+    if (spec.empty()) continue;
+    const std::string what = absl::StrCat(role, " ", i, " of node '", node.name, "'");
+    if (!values[i]) return absl::InvalidArgumentError(absl::StrCat(what, " is not a tensor"));
+    ABSL_RETURN_IF_ERROR(CheckSpec(what, values[i], mesh, spec));
+  }
+  return absl::OkStatus();
+}
+
+// For each of an op's values, the spec of the node's value that it is, else `unit`.
+mlir::ArrayAttr MatchSpecs(mlir::ValueRange of_op, const std::vector<Value>& of_node,
+                           const Specs& specs, mlir::Builder attributes) {
+  SmallVector<mlir::Attribute> entries;
+  for (auto [position, value] : llvm::enumerate(of_op)) {
+    // A node may read one value twice, with two specs.
+    const size_t i = position < of_node.size() && of_node[position] == value
+                         ? position
+                         : llvm::find(of_node, value) - of_node.begin();
+    if (i < specs.size() && !specs[i].empty()) {
+      entries.push_back(attributes.getStringAttr(specs[i]));
+    } else {
+      entries.push_back(attributes.getUnitAttr());
+    }
+  }
+  return attributes.getArrayAttr(entries);
+}
+
+// A node may be several ops. All run on its mesh, and those at its edges take its specs.
+absl::Status AnnotateNode(const LoweredNode& node, const proto::OpAnnotation& annotation,
+                          mlir::ArrayAttr meshes) {
+  ABSL_ASSIGN_OR_RETURN(const MeshAttr mesh, FindMesh(meshes, annotation.mesh()));
+  ABSL_RETURN_IF_ERROR(CheckSpecs(node, "operand", annotation.operands(), node.inputs, mesh));
+  ABSL_RETURN_IF_ERROR(CheckSpecs(node, "result", annotation.results(), node.outputs, mesh));
+  if (node.ops.empty() && !(annotation.operands().empty() && annotation.results().empty())) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "node '", node.name, "' computes nothing; annotate its value '", node.first_output, "'"));
+  }
+  const mlir::Builder attributes(meshes.getContext());
+  for (Operation* op : node.ops) {
+    if (op->getNumOperands() == 0) continue;
+    op->setDiscardableAttr(
+        kAnnotationAttr,
+        AnnotationAttr::get(
+            op->getContext(), mesh,
+            MatchSpecs(op->getOperands(), node.inputs, annotation.operands(), attributes),
+            MatchSpecs(op->getResults(), node.outputs, annotation.results(), attributes)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AnnotateOps(const proto::Job& job, const LoweredProgram& lowered,
+                         mlir::ArrayAttr meshes) {
+  std::vector<const proto::OpAnnotation*> chosen(lowered.nodes.size());
+  for (const proto::OpAnnotation& annotation : job.ops()) {
+    bool matched = false;
+    for (auto [node, choice] : llvm::zip(lowered.nodes, chosen)) {
+      if (MatchesGlob(annotation.pattern(), node.name) ||
+          MatchesGlob(annotation.pattern(), node.first_output)) {
+        choice = &annotation;
+        matched = true;
+      }
+    }
+    if (matched) continue;
+    std::vector<std::string> names;
+    for (const LoweredNode& node : lowered.nodes) names.push_back(node.name);
+    return NoMatch("node", annotation.pattern(), names);
+  }
+  for (auto [node, choice] : llvm::zip(lowered.nodes, chosen)) {
+    if (choice != nullptr) ABSL_RETURN_IF_ERROR(AnnotateNode(node, *choice, meshes));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AnnotateValues(const proto::Program& program, const proto::Job& job,
+                            const LoweredProgram& lowered, mlir::ArrayAttr meshes) {
+  // The aliases of a tied parameter share one annotation.
+  absl::flat_hash_map<std::string_view, std::string_view> first_names;
+  for (const proto::Parameter& parameter : program.parameters()) {
+    for (const std::string& alias : parameter.aliases()) first_names[alias] = parameter.name();
+  }
+  absl::flat_hash_map<std::string_view, const proto::ValueAnnotation*> chosen;
+  for (const proto::ValueAnnotation& annotation : job.shard()) {
+    bool matched = false;
+    for (const auto& [name, value] : lowered.values) {
+      if (!MatchesGlob(annotation.pattern(), name)) continue;
+      chosen[first_names.contains(name) ? first_names[name] : name] = &annotation;
+      matched = true;
+    }
+    if (matched) continue;
+    const auto names = llvm::make_first_range(lowered.values);
+    return NoMatch("input, parameter, output or inner value", annotation.pattern(),
+                   {names.begin(), names.end()});
+  }
+
+  // A value that goes by several names passes through each name's layout in turn.
+  llvm::DenseMap<Value, Value> constrained;
+  for (const auto& [name, value] : lowered.values) {
+    const auto found = chosen.find(name);
+    if (found == chosen.end()) continue;
+    const proto::ValueAnnotation& annotation = *found->second;
+    ABSL_ASSIGN_OR_RETURN(const MeshAttr mesh, FindMesh(meshes, annotation.mesh()));
+    ABSL_RETURN_IF_ERROR(
+        CheckSpec(absl::StrCat("'", name, "', which matches '", annotation.pattern(), "'"), value,
+                  mesh, annotation.spec()));
+    Value latest = constrained.lookup_or(value, value);
+    constrained[value] = Constrain(latest, mesh, annotation.spec());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Annotate(const proto::Program& program, const proto::Job& job,
+                      absl::Span<const Mesh> meshes, LoweredProgram& lowered) {
+  mlir::MLIRContext* context = lowered.module->getContext();
+  SmallVector<mlir::Attribute> attributes;
+  for (const Mesh& mesh : meshes) attributes.push_back(MeshAttr::get(context, mesh));
+  const auto mesh_list = mlir::ArrayAttr::get(context, attributes);
+  (*lowered.module->getOps<ProgramOp>().begin()).setMeshesAttr(mesh_list);
+  ABSL_RETURN_IF_ERROR(AnnotateOps(job, lowered, mesh_list));
+  return AnnotateValues(program, job, lowered, mesh_list);
+}
+
+}  // namespace apcc

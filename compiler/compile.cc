@@ -1,0 +1,109 @@
+#include "compiler/compile.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/annotate.h"
+#include "compiler/emit/emit_plan.h"
+#include "compiler/job/job.h"
+#include "compiler/workspace.h"
+#include "ir/plan/verifier.h"
+#include "mlir/Support/Timing.h"
+#include "passes/passes.h"
+#include "passes/support/cluster_option.h"
+
+namespace apcc {
+namespace {
+
+// Whole tensors with shardings: what is computed, and where.
+void AddGlobalPasses(mlir::PassManager& passes, const proto::Job& job, const std::string& cluster) {
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
+  program.addPass(createSimplifyPass());
+  program.addPass(createCompletePass({cluster}));
+  AddTrainingPasses(program, job);
+  program.addPass(createDecomposePass());
+  program.addPass(createSimplifyPass());
+}
+
+// What each rank runs, in which order and in which memory.
+void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const std::string& cluster) {
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
+  program.addPass(createPartitionPass());
+  program.addPass(createReshardPass({cluster}));
+  program.addPass(job.has_bucket_bytes() ? createBucketPass({job.bucket_bytes()})
+                                         : createBucketPass());
+  program.addPass(createRematerializePass());
+  program.addPass(createResolveViewsPass());
+  program.addPass(createFusePass());
+  program.addPass(createStartupPass());
+  program.addPass(createSchedulePass({!job.no_overlap()}));
+  passes.addPass(createSplitStagesPass());
+  mlir::OpPassManager& stage = passes.nest<ProgramOp>();
+  stage.addPass(createReuseBuffersPass());
+  stage.addPass(createInsertSyncsPass());
+  stage.addPass(createPlanMemoryPass());
+}
+
+double MatmulFlops(ProgramOp program) {
+  double flops = 0;
+  for (Computation op : program.getOps<Computation>()) flops += op.getMatmulFlops();
+  return flops;
+}
+
+absl::StatusOr<plan::Plan> Verified(proto::Plan message) {
+  absl::StatusOr<plan::Plan> plan = plan::Plan::Create(std::move(message));
+  const absl::Status status = plan.ok() ? plan::Verify(*plan) : plan.status();
+  if (status.ok()) return plan;
+  return absl::InternalError(
+      absl::StrCat("apcc made a plan that fails its own verification: ", status.message()));
+}
+
+}  // namespace
+
+absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
+                                   const CompileOptions& options) {
+  mlir::DefaultTimingManager timer;
+  timer.setEnabled(options.time_passes);
+  mlir::TimingScope timing = timer.getRootScope();
+
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
+  int64_t ranks = 0;
+  for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
+  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, ranks));
+
+  Workspace workspace;
+  {
+    const mlir::TimingScope scope = timing.nest("Import");
+    ABSL_RETURN_IF_ERROR(workspace.Import(program, job));
+    ABSL_RETURN_IF_ERROR(Annotate(program, job, meshes, workspace.lowered()));
+  }
+  auto run = [&](auto add_passes) {
+    mlir::PassManager passes(&workspace.context());
+    add_passes(passes, job, ClusterToOption(cluster));
+    // The plan is verified in any case. Verifying the IR after each pass is for finding the
+    // culprit.
+    passes.enableVerifier(options.print_ir);
+    if (options.print_ir) {
+      passes.enableIRPrinting(/*shouldPrintBeforePass=*/nullptr,
+                              [](mlir::Pass*, Operation*) { return true; });
+    }
+    passes.enableTiming(timing);
+    return workspace.Run(passes);
+  };
+  ABSL_RETURN_IF_ERROR(run(AddGlobalPasses));
+  const double model_flops = MatmulFlops(workspace.program());
+  ABSL_RETURN_IF_ERROR(run(AddLocalPasses));
+
+  mlir::TimingScope scope = timing.nest("Emit");
+  proto::Plan message = EmitPlan(workspace.module(), program, meshes);
+  *message.mutable_job() = job;
+  *message.mutable_cluster() = cluster.message();
+  message.set_model_flops(model_flops);
+  scope = timing.nest("Verify");
+  return Verified(std::move(message));
+}
+
+}  // namespace apcc

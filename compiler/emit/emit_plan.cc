@@ -1,0 +1,161 @@
+#include "compiler/emit/emit_plan.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/log/check.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/emit/emit_op.h"
+#include "ir/layout/layout_proto.h"
+#include "ir/plan/plan.h"
+
+namespace apcc {
+namespace {
+
+bool IsBroadcast(Operation* op) {
+  auto collective = llvm::dyn_cast<CollectiveOp>(op);
+  return collective && collective.getKind() == proto::BROADCAST;
+}
+
+class PlanEmitter {
+ public:
+  PlanEmitter(proto::Plan& plan, const proto::Program& source, absl::Span<const Mesh> meshes)
+      : plan_(plan), tables_(plan, meshes) {
+    for (const proto::Parameter& parameter : source.parameters()) {
+      parameters_[parameter.name()] = &parameter;
+    }
+  }
+
+  void EmitStage(ProgramOp program) {
+    proto::Stage& stage = *plan_.add_stages();
+    for (MeshAttr mesh : program.getMeshesAttr().getAsRange<MeshAttr>()) {
+      stage.add_meshes(tables_.MeshIndex(mesh.getMesh()));
+    }
+    stage.set_arena_bytes(program.getArenaBytes().value_or(0));
+    const Storage storage(program);
+    for (const Storage::Buffer& buffer : storage.buffers()) EmitBuffer(buffer, storage, stage);
+
+    Instructions* instructions = nullptr;
+    int streams = 1;
+    for (Operation& op : *program.getBody()) {
+      if (auto section = llvm::dyn_cast<SectionOp>(op)) {
+        instructions = &BeginSection(section, stage);
+      } else if (auto output = llvm::dyn_cast<OutputOp>(op)) {
+        const int tensor =
+            Declare(output.getName().str(), proto::Tensor::OUTPUT, output.getValue());
+        stage.mutable_buffers(storage.BufferOf(output.getValue()))->set_tensor(tensor);
+        if (output.getLoss()) plan_.set_loss(tensor);
+      } else {
+        CHECK(instructions != nullptr) << "a program must begin with its start-up section";
+        EmitOp(&op, tables_, storage, *instructions);
+      }
+      streams = std::max(streams, StreamOf(&op) + 1);
+    }
+    stage.set_streams(streams);
+  }
+
+ private:
+  static Instructions& BeginSection(SectionOp op, proto::Stage& stage) {
+    proto::Section::Kind kind = proto::Section::KIND_UNSPECIFIED;
+    if (!proto::Section::Kind_Parse(op.getKind().upper(), &kind)) return *stage.mutable_startup();
+    stage.add_schedule()->set_section(stage.sections_size());
+    proto::Section& section = *stage.add_sections();
+    section.set_kind(kind);
+    return *section.mutable_instructions();
+  }
+
+  void EmitBuffer(const Storage::Buffer& planned, const Storage& storage, proto::Stage& stage) {
+    Value value = planned.origin;
+    Operation* op = value.getDefiningOp();
+    const int number = llvm::cast<mlir::OpResult>(value).getResultNumber();
+    proto::Buffer& buffer = *stage.add_buffers();
+    buffer.set_name(SourceNameOf(op->getLoc()).name);
+    buffer.set_type(ElementTypeOf(value));
+    buffer.set_offset(op->getAttrOfType<mlir::DenseI64ArrayAttr>(kOffsetsAttr)[number]);
+    buffer.set_bytes(planned.bytes);
+    buffer.set_slots(1);
+    if (auto input = llvm::dyn_cast<InputOp>(op)) {
+      buffer.set_tensor(Declare(input.getName().str(), proto::Tensor::INPUT, value));
+    } else if (auto state = llvm::dyn_cast<StateOp>(op)) {
+      buffer.set_tensor(DeclareState(state));
+    } else if (auto constant = llvm::dyn_cast<ConstantOp>(op)) {
+      buffer.set_tensor(DeclareConstant(constant));
+    } else {
+      return;
+    }
+    buffer.set_name(plan_.tensors(buffer.tensor()).name());
+    if (llvm::isa<InputOp>(op)) return;
+
+    const InstructionWriter writer{tables_, storage,
+                                   AddInstruction(op, tables_, *stage.mutable_startup())};
+    proto::Load& load = *writer.instruction.mutable_load();
+    load.set_tensor(buffer.tensor());
+    if (llvm::any_of(value.getUsers(), IsBroadcast)) {
+      *load.mutable_first_along() = ToProto(ShardingOf(value).ReplicatedAxes());
+    }
+    writer.Write(value);
+  }
+
+  // Stages whose meshes overlap declare the same tensor.
+  int Declare(const std::string& name, proto::Tensor::Role role, Value value) {
+    const auto [entry, added] = tensors_.try_emplace({name, role}, plan_.tensors_size());
+    if (added) {
+      proto::Tensor& tensor = *plan_.add_tensors();
+      tensor.set_name(name);
+      tensor.set_role(role);
+      tensor.set_type(ElementTypeOf(value));
+      tensor.set_sharding(tables_.Intern(ShardingOf(value)));
+    }
+    return entry->second;
+  }
+
+  int DeclareState(StateOp state) {
+    proto::Tensor::Role role = proto::Tensor::ROLE_UNSPECIFIED;
+    CHECK(proto::Tensor::Role_Parse(state.getRole().upper(), &role));
+    const int index = Declare(state.getName().str(), role, state);
+    proto::Tensor& tensor = *plan_.mutable_tensors(index);
+    if (state.getFillAttr()) {
+      tensor.mutable_source()->set_fill(state.getFillAttr().getValueAsDouble());
+      return index;
+    }
+    const proto::Parameter& parameter = *parameters_.at(tensor.name());
+    *tensor.mutable_aliases() = parameter.aliases();
+    *tensor.mutable_source() = parameter.source();
+    tensor.set_trained(llvm::any_of(state->getUsers(), llvm::IsaPred<AssignOp>));
+    return index;
+  }
+
+  int DeclareConstant(ConstantOp constant) {
+    const int number =
+        constants_.try_emplace({constant.getValue(), constant.getType()}, constants_.size())
+            .first->second;
+    const int index = Declare(absl::StrCat("constant:", number), proto::Tensor::CONSTANT, constant);
+    proto::Literal& literal = *plan_.mutable_tensors(index)->mutable_source()->mutable_values();
+    literal.set_type(ElementTypeOf(constant.getType()));
+    literal.mutable_shape()->Assign(ShapeOf(constant).begin(), ShapeOf(constant).end());
+    const std::optional<HostTensor> splat = SplatValue(constant);
+    literal.set_raw((splat ? *splat : ValuesOf(constant)).ToBytes());
+    return index;
+  }
+
+  proto::Plan& plan_;
+  PlanTables tables_;
+  absl::flat_hash_map<std::string_view, const proto::Parameter*> parameters_;
+  absl::flat_hash_map<std::pair<std::string, int>, int> tensors_;
+  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, int> constants_;
+};
+
+}  // namespace
+
+proto::Plan EmitPlan(mlir::ModuleOp module, const proto::Program& source,
+                     absl::Span<const Mesh> meshes) {
+  proto::Plan plan;
+  plan.set_format_version(plan::kPlanFormatVersion);
+  plan.set_model_name(source.name());
+  PlanEmitter emitter(plan, source, meshes);
+  for (ProgramOp program : module.getOps<ProgramOp>()) emitter.EmitStage(program);
+  return plan;
+}
+
+}  // namespace apcc

@@ -1,0 +1,43 @@
+// A model's IR with the MLIR context that owns it, and the steps that the compiler and the oracle
+// share.
+#ifndef APCC_COMPILER_WORKSPACE_H_
+#define APCC_COMPILER_WORKSPACE_H_
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "compiler/import/lower_program.h"
+#include "ir/dialect/ops.h"
+#include "mlir/IR/MLIRContext.h"
+#include "mlir/Pass/PassManager.h"
+#include "proto/job.pb.h"
+#include "proto/program.pb.h"
+
+namespace apcc {
+
+class Workspace {
+ public:
+  Workspace();
+
+  // Checks the job, lowers the program, and marks the loss of a training job.
+  absl::Status Import(const proto::Program& program, const proto::Job& job);
+  // A pass's error becomes InvalidArgument, under the source name of its op.
+  absl::Status Run(mlir::PassManager& passes);
+
+  mlir::MLIRContext& context() { return context_; }
+  LoweredProgram& lowered() { return lowered_; }
+  mlir::ModuleOp module() { return *lowered_.module; }
+  // The one program, until it is split into stages.
+  ProgramOp program() { return *module().getOps<ProgramOp>().begin(); }
+
+ private:
+  mlir::MLIRContext context_;
+  LoweredProgram lowered_;
+};
+
+// Adds autodiff and the optimizer, if the job has one.
+void AddTrainingPasses(mlir::OpPassManager& passes, const proto::Job& job);
+
+}  // namespace apcc
+
+#endif  // APCC_COMPILER_WORKSPACE_H_

@@ -1,0 +1,130 @@
+// The ops of the global program. Each family's rules are in the *_ops.cc file of its name.
+#ifndef APCC_COMPUTATIONS_TD
+#define APCC_COMPUTATIONS_TD
+
+include "ir/dialect/base.td"
+
+// Elementwise.
+
+def ConstantOp : Computation_Op<"constant", ""> {
+  let summary = "Known values. A splat takes no memory";
+  let arguments = (ins ElementsAttr:$value);
+  let assemblyFormat = "$value attr-dict `->` type($result)";
+}
+
+def IotaOp : Computation_Op<"iota", ""> {
+  let summary = "The vector 0, 1, 2...";
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def MapOp : Computation_Op<"map", "custom<Function>($function) $inputs"> {
+  let summary = "A scalar function, applied to tensors of one shape";
+  let arguments = (ins ProtoEnumAttr<"ScalarFunction">:$function, Variadic<Tensor>:$inputs);
+}
+
+def SumOp : Composite_Op<"sum", "$inputs"> {
+  let summary = "The sum of several tensors, in any order";
+  let description = [{Partitioning adds the partial terms first, so that they are reduced once.}];
+  let arguments = (ins Variadic<Tensor>:$inputs);
+}
+
+// Movement.
+
+def BroadcastOp : Computation_Op<"broadcast", "$input `dims` $dims"> {
+  let summary = "Repeats a tensor along new dimensions";
+  let description = [{The input's dimension i is the result's `dims[i]`, which ascend.}];
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$dims);
+}
+
+def ReshapeOp : Computation_Op<"reshape", "$input", ["passesPartialSums"]> {
+  let summary = "The same elements in the same order";
+  let arguments = (ins Tensor:$input);
+}
+
+def TransposeOp : Computation_Op<"transpose", "$input `order` $order", ["passesPartialSums"]> {
+  let summary = "The result's dimension i is the input's `order[i]`";
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$order);
+}
+
+def SliceOp : Computation_Op<"slice", "$input `dim` $dim `from` $start", ["passesPartialSums"]> {
+  let summary = "A consecutive part of one dimension, as long as the result says";
+  let arguments = (ins Tensor:$input, IntAttr:$dim, IntAttr:$start);
+}
+
+def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim"> {
+  let summary = "Joins tensors along one dimension. With splats, it pads";
+  let arguments = (ins Variadic<Tensor>:$inputs, IntAttr:$dim);
+}
+
+// Reduction.
+
+def ReduceOp : Computation_Op<"reduce", "custom<Reduction>($kind) $input `dims` $dims",
+                              ["passesPartialSums"]> {
+  let summary = "Removes `dims`, which ascend";
+  let description = [{
+    Inside a fusion, `along_row` says that `dims` are the kernel's row, so that later ops of the
+    fusion can read the result.
+  }];
+  let arguments = (ins ProtoEnumAttr<"Reduction">:$kind, Tensor:$input, DenseI64ArrayAttr:$dims,
+                       UnitAttr:$along_row);
+}
+
+def ScanOp : Computation_Op<"scan", "$input `dim` $dim"> {
+  let summary = "Running sums";
+  let arguments = (ins Tensor:$input, IntAttr:$dim, UnitAttr:$reverse, UnitAttr:$exclusive);
+}
+
+// Einsum.
+
+def EinsumOp : Computation_Op<"einsum", "$equation $lhs `,` $rhs", ["getMatmulFlops"]> {
+  let summary = "A contraction of two tensors, as in \"bmk,kn->bmn\"";
+  let description = [{Each label is in at least two of the three terms, and once in each.}];
+  let arguments = (ins StrAttr:$equation, Tensor:$lhs, Tensor:$rhs);
+  let extraClassDeclaration = [{
+    // The labels of the left operand, the right operand and the result.
+    std::array<llvm::StringRef, 3> getTerms();
+  }];
+}
+
+// Indexing.
+
+def GatherOp : Computation_Op<"gather", "$table `[` $indices `]` `axis` $axis `batch` $batch"> {
+  let summary = "Replaces the table's dimension `axis` by the rows that `indices` name";
+  let description = [{
+    Table and indices share their first `batch` dimensions. The result's shape is
+    table[:axis] + indices[batch:] + table[axis+1:]. An index outside the table is an error.
+  }];
+  let arguments = (ins Tensor:$table, Tensor:$indices, IntAttr:$axis, IntAttr:$batch);
+}
+
+def ScatterAddOp : Computation_Op<"scatter_add",
+    "$picks `[` $indices `]` (`onto` $base^)? `axis` $axis `batch` $batch", ["passesPartialSums"]> {
+  let summary = "The transpose of a gather: adds each pick to its row of a table of zeros";
+  let description = [{After partitioning, `base` may stand in for the zeros.}];
+  let arguments = (ins Tensor:$picks, Tensor:$indices, Optional<Tensor>:$base, IntAttr:$axis,
+                       IntAttr:$batch);
+}
+
+// Composite. Each can be split along the dimensions that it reduces, through its decomposition.
+
+def SoftmaxOp : Composite_Op<"softmax", "$input `dim` $dim"> {
+  let summary = "exp(x) / sum(exp(x))";
+  let arguments = (ins Tensor:$input, IntAttr:$dim);
+}
+
+def LogSumExpOp : Composite_Op<"log_sum_exp", "$input `dim` $dim"> {
+  let summary = "log(sum(exp(x))), without `dim`. Cross entropy is this minus a gather";
+  let arguments = (ins Tensor:$input, IntAttr:$dim);
+}
+
+def NormalizeOp : Composite_Op<"normalize", "$input `dims` $dims `epsilon` $epsilon"> {
+  let summary = "(x - mean) / sqrt(variance + epsilon), over `dims`";
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$dims, F64Attr:$epsilon);
+}
+
+def StopGradientOp : Composite_Op<"stop_gradient", "$input"> {
+  let summary = "The input, with no gradient";
+  let arguments = (ins Tensor:$input);
+}
+
+#endif  // APCC_COMPUTATIONS_TD

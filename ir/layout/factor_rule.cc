@@ -1,0 +1,150 @@
+#include "ir/layout/factor_rule.h"
+
+#include <numeric>
+
+namespace apcc {
+namespace {
+
+// Hands out a shape's dimensions factor by factor.
+class DimCursor {
+ public:
+  DimCursor(absl::Span<const int64_t> shape, TensorFactors& factors)
+      : shape_(shape), factors_(factors), left_(shape.empty() ? 1 : shape[0]) {
+    factors.resize(shape.size());
+  }
+
+  bool done() const { return dim_ == shape_.size(); }
+  // What is left of the current dimension.
+  int64_t left() const { return left_; }
+  // The product of all that was handed out.
+  int64_t taken() const { return taken_; }
+
+  void Take(int factor, int64_t size) {
+    factors_[dim_].push_back(factor);
+    taken_ *= size;
+    left_ /= size;
+    if (left_ == 1 && ++dim_ < shape_.size()) left_ = shape_[dim_];
+  }
+  void TakeRestWhole(FactorRule& rule) { Take(rule.AddFactor(left_, FactorKind::kWhole), left_); }
+
+ private:
+  absl::Span<const int64_t> shape_;
+  TensorFactors& factors_;
+  size_t dim_ = 0;
+  int64_t left_;
+  int64_t taken_ = 1;
+};
+
+}  // namespace
+
+int FactorRule::AddFactor(int64_t size, FactorKind kind) {
+  sizes.push_back(size);
+  kinds.push_back(kind);
+  return static_cast<int>(sizes.size()) - 1;
+}
+
+FactorRule FactorRule::Elementwise(absl::Span<const int64_t> shape, int operand_count) {
+  FactorRule rule;
+  for (int64_t size : shape) rule.result.push_back({rule.AddFactor(size, FactorKind::kParallel)});
+  rule.operands.assign(operand_count, rule.result);
+  return rule;
+}
+
+FactorRule FactorRule::Reshape(absl::Span<const int64_t> from, absl::Span<const int64_t> to) {
+  FactorRule rule;
+  TensorFactors& operand = rule.operands.emplace_back();
+  if (ElementCount(from) == 0) {
+    for (int64_t size : from) operand.push_back({rule.AddFactor(size, FactorKind::kWhole)});
+    for (int64_t size : to) rule.result.push_back({rule.AddFactor(size, FactorKind::kWhole)});
+    return rule;
+  }
+  DimCursor a(from, operand);
+  DimCursor b(to, rule.result);
+  while (!a.done() || !b.done()) {
+    if (a.done() || b.done()) {
+      (a.done() ? b : a).TakeRestWhole(rule);
+      continue;
+    }
+    const int64_t common = std::gcd(a.left(), b.left());
+    if (a.taken() == b.taken() && (common > 1 || a.left() == b.left())) {
+      const int factor = rule.AddFactor(common, FactorKind::kParallel);
+      a.Take(factor, common);
+      b.Take(factor, common);
+    } else {
+      // A dimension of size 1, or boundaries that do not line up: catch up on the lagging side.
+      (a.taken() * a.left() <= b.taken() * b.left() ? a : b).TakeRestWhole(rule);
+    }
+  }
+  return rule;
+}
+
+FactorRule FactorRule::Piecewise(absl::Span<const Shape> operands, absl::Span<const int64_t> result,
+                                 int64_t dim, int64_t grain) {
+  FactorRule rule = Elementwise(result, static_cast<int>(operands.size()));
+  const int piece = rule.result[dim][0];
+  rule.sizes[piece] = grain;
+  if (grain == 1) rule.kinds[piece] = FactorKind::kWhole;
+  auto count_pieces = [&](DimFactors& factors, int64_t size) {
+    if (size != grain) factors = {rule.AddFactor(size / grain, FactorKind::kWhole), piece};
+  };
+  for (size_t i = 0; i < operands.size(); ++i) {
+    count_pieces(rule.operands[i][dim], operands[i][dim]);
+  }
+  count_pieces(rule.result[dim], result[dim]);
+  return rule;
+}
+
+Assignment::Assignment(const FactorRule& rule) : rule_(&rule) {
+  factors_.reserve(rule.sizes.size());
+  for (int64_t size : rule.sizes) factors_.emplace_back(size);
+}
+
+void Assignment::Adopt(const TensorFactors& tensor, absl::Span<const DimLayout> dims) {
+  for (size_t d = 0; d < dims.size(); ++d) {
+    if (dims[d].IsWhole()) continue;
+    Shape sizes;
+    for (int factor : tensor[d]) sizes.push_back(rule_->sizes[factor]);
+    std::vector<DimLayout> parts = dims[d].Split(sizes);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const int factor = tensor[d][i];
+      const Axes axes = parts[i].axes();
+      if (rule_->kinds[factor] == FactorKind::kWhole || !factors_[factor].IsWhole() || Uses(axes)) {
+        continue;
+      }
+      factors_[factor] = std::move(parts[i]);
+      used_.insert(used_.end(), axes.begin(), axes.end());
+    }
+  }
+}
+
+DimLayout Assignment::LayoutOf(const DimFactors& dim) const {
+  if (dim.size() == 1) return factors_[dim[0]];
+  absl::InlinedVector<DimLayout, 3> parts;
+  for (int factor : dim) parts.push_back(factors_[factor]);
+  return DimLayout::Join(parts);
+}
+
+Sharding Assignment::ShardingOf(const Mesh& mesh, const TensorFactors& tensor) const {
+  Sharding sharding{mesh};
+  sharding.dims.reserve(tensor.size());
+  for (const DimFactors& dim : tensor) sharding.dims.push_back(LayoutOf(dim));
+  return sharding;
+}
+
+Sharding Assignment::Operand(const Mesh& mesh, int index) const {
+  return ShardingOf(mesh, rule_->operands[index]);
+}
+
+Sharding Assignment::Result(const Mesh& mesh) const {
+  Axes partial;
+  proto::Reduction reduction = proto::SUM;
+  for (size_t f = 0; f < factors_.size(); ++f) {
+    if (rule_->kinds[f] == FactorKind::kParallel) continue;
+    for (const AxisRef& ref : factors_[f].axes()) partial.push_back(ref);
+    if (rule_->kinds[f] == FactorKind::kMax) reduction = proto::MAX;
+  }
+  Sharding result = ShardingOf(mesh, rule_->result);
+  return partial.empty() ? result : result.WithPartial(std::move(partial), reduction);
+}
+
+}  // namespace apcc

@@ -1,0 +1,130 @@
+// Reverse-mode differentiation of the global program. Each op builds its own gradient.
+#include "ir/dialect/builder.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
+#include "passes/passes.h"
+#include "passes/support/block_order.h"
+
+namespace apcc {
+
+#define GEN_PASS_DEF_AUTODIFFPASS
+#include "passes/passes.h.inc"
+
+namespace {
+
+bool IsParameter(Operation& op) {
+  auto state = llvm::dyn_cast<StateOp>(op);
+  return state && state.getRole() == "parameter";
+}
+
+// The floats that depend on a parameter.
+llvm::DenseSet<Value> FindActive(mlir::Block& body) {
+  llvm::DenseSet<Value> active;
+  for (Operation& op : body) {
+    if (op.getNumResults() != 1 || !IsFloat(ElementTypeOf(op.getResult(0)))) continue;
+    if (IsParameter(op) ||
+        llvm::any_of(op.getOperands(), [&](Value v) { return active.contains(v); })) {
+      active.insert(op.getResult(0));
+    }
+  }
+  return active;
+}
+
+// The gradients of slices that do not overlap are pieces among zeros. One concat of the pieces
+// replaces their sum.
+Value JoinPadded(Builder& b, ArrayRef<Value> terms) {
+  auto first = terms.front().getDefiningOp<ConcatOp>();
+  SmallVector<std::pair<int64_t, Value>> pieces;
+  for (Value term : terms) {
+    auto concat = term.getDefiningOp<ConcatOp>();
+    if (!concat || concat.getDim() != first.getDim()) return nullptr;
+    int64_t start = 0;
+    for (Value piece : concat.getInputs()) {
+      if (!IsSplatOf(piece, 0)) pieces.emplace_back(start, piece);
+      start += ShapeOf(piece)[concat.getDim()];
+    }
+  }
+  llvm::stable_sort(pieces, llvm::less_first());
+  const int64_t dim = first.getDim();
+  SmallVector<Value> joined;
+  int64_t end = 0;
+  auto pad_to = [&](int64_t start) {
+    SmallVector<int64_t> shape(ShapeOf(first));
+    shape[dim] = start - end;
+    if (start > end) joined.push_back(b.Splat(b.Type(ElementTypeOf(first.getType()), shape), 0));
+  };
+  for (auto [start, piece] : pieces) {
+    if (start < end) return nullptr;
+    pad_to(start);
+    joined.push_back(piece);
+    end = start + ShapeOf(piece)[dim];
+  }
+  pad_to(ShapeOf(first)[dim]);
+  return b.Create<ConcatOp>(first.getType(), joined, dim);
+}
+
+Value Total(Builder& b, ArrayRef<Value> terms) {
+  if (terms.size() == 1) return terms.front();
+  if (Value joined = JoinPadded(b, terms)) return joined;
+  return b.Create<SumOp>(terms.front().getType(), terms);
+}
+
+Value Differentiate(Builder& b, Operation* op, Value gradient, unsigned operand) {
+  // A reshard or a constraint is the identity; only the layout changes back.
+  auto computation = llvm::dyn_cast<Computation>(op);
+  Value result = computation ? computation.differentiate(b, gradient, operand) : gradient;
+  return result ? b.Reshard(result, TypeOf(op->getOperand(operand))) : nullptr;
+}
+
+struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
+  void runOnOperation() override {
+    if (mlir::failed(AppendBackward(getOperation()))) signalPassFailure();
+  }
+
+  static mlir::LogicalResult AppendBackward(ProgramOp program) {
+    auto outputs = program.getOps<OutputOp>();
+    const auto marked = llvm::find_if(outputs, [](OutputOp output) { return output.getLoss(); });
+    if (marked == outputs.end()) return program.emitError("no output is marked as the loss");
+    OutputOp loss = *marked;
+
+    mlir::Block& body = *program.getBody();
+    const llvm::DenseSet<Value> active = FindActive(body);
+    const auto forward = llvm::to_vector(llvm::make_pointer_range(body));
+    Builder b(program, loss.getLoc());
+    b.Create<SectionOp>("backward");
+
+    llvm::DenseMap<Value, SmallVector<Value, 2>> terms;
+    terms[loss.getValue()] = {b.SplatLike(loss.getValue(), 1)};
+    SmallVector<std::pair<Value, Value>> gradients;
+    for (Operation* op : llvm::reverse(forward)) {
+      if (op->getNumResults() != 1 || !active.contains(op->getResult(0))) continue;
+      const auto found = terms.find(op->getResult(0));
+      if (found == terms.end()) continue;
+      b.set_location(op->getLoc());
+      Value gradient = Total(b, found->second);
+      if (IsParameter(*op)) gradients.emplace_back(op->getResult(0), gradient);
+      for (mlir::OpOperand& operand : op->getOpOperands()) {
+        if (!active.contains(operand.get())) continue;
+        if (Value term = Differentiate(b, op, gradient, operand.getOperandNumber())) {
+          terms[operand.get()].push_back(term);
+        }
+      }
+    }
+    if (gradients.empty()) {
+      return loss.emitError("the loss depends on no parameter, so there is nothing to train");
+    }
+
+    llvm::stable_sort(gradients, [](const auto& x, const auto& y) {
+      return x.second.getDefiningOp()->isBeforeInBlock(y.second.getDefiningOp());
+    });
+    for (auto [parameter, gradient] : gradients) {
+      b.set_location(parameter.getLoc());
+      b.Create<GradientOp>(parameter, gradient);
+    }
+    EraseUnused(body);
+    return mlir::success();
+  }
+};
+
+}  // namespace
+}  // namespace apcc

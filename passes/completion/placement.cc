@@ -1,0 +1,43 @@
+#include "passes/completion/placement.h"
+
+#include <tuple>
+
+namespace apcc::completion {
+
+std::vector<Mesh> PlaceOnMeshes(const Graph& graph, const Mesh& fallback) {
+  std::vector<const Mesh*> meshes(graph.size());
+  // Values computed from parameters alone.
+  std::vector<bool> is_weight(graph.size());
+  for (size_t n = 0; n < graph.size(); ++n) {
+    const Node& node = graph[n];
+    bool from_weights = false;
+    bool from_data = false;
+    std::tuple<bool, int64_t, int> strongest{false, -1, -1};
+    for (const auto [source, fixed] : node.operands) {
+      if (source == Node::kConstant) continue;
+      (is_weight[source] ? from_weights : from_data) = true;
+      const int64_t bytes = ElementCount(graph[source].shape) * ByteWidth(graph[source].type);
+      const std::tuple<bool, int64_t, int> pull{is_weight[source], bytes, source};
+      if (meshes[source] != nullptr && pull > strongest) {
+        strongest = pull;
+        meshes[n] = meshes[source];
+      }
+    }
+    is_weight[n] = node.is_parameter || (from_weights && !from_data);
+    if (node.mesh) meshes[n] = &*node.mesh;
+  }
+
+  // Going backward, each earlier user overrides the wish of a later one.
+  std::vector<const Mesh*> wanted(graph.size(), &fallback);
+  std::vector<Mesh> result(graph.size());
+  for (size_t n = graph.size(); n-- > 0;) {
+    const Mesh* mesh = meshes[n] != nullptr ? meshes[n] : wanted[n];
+    result[n] = *mesh;
+    for (const Node::Operand& operand : graph[n].operands) {
+      if (operand.node != Node::kConstant) wanted[operand.node] = mesh;
+    }
+  }
+  return result;
+}
+
+}  // namespace apcc::completion

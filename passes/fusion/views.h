@@ -1,0 +1,33 @@
+// How each value of a partitioned program lies in its root's memory.
+#ifndef APCC_PASSES_FUSION_VIEWS_H_
+#define APCC_PASSES_FUSION_VIEWS_H_
+
+#include <array>
+#include <optional>
+
+#include "ir/dialect/ops.h"
+#include "passes/fusion/matmul_views.h"
+#include "passes/fusion/strided_view.h"
+
+namespace apcc {
+
+LocalSize LocalCount(Value value);
+// The local size of each dimension.
+Loops LocalDims(Value value);
+
+// None if some view op on the way from the root has no strides that express it.
+std::optional<StridedView> FindView(Value value);
+// Views must have been resolved.
+StridedView ViewOf(Value value);
+// Whether the value is all of its root's memory, in order.
+bool IsWholeBuffer(Value value);
+
+// A view of the shape of the reduction's input, which maps each point to its result.
+StridedView ReductionTarget(ReduceOp op);
+// The part of the concat's result that takes the operand.
+StridedView ConcatTarget(ConcatOp op, unsigned operand);
+std::optional<std::array<MatmulView, 3>> FindMatmulViews(EinsumOp op);
+
+}  // namespace apcc
+
+#endif  // APCC_PASSES_FUSION_VIEWS_H_

@@ -1,0 +1,108 @@
+#include "llvm/ADT/DenseMap.h"
+#include "passes/fusion/views.h"
+#include "passes/passes.h"
+#include "passes/support/block_order.h"
+#include "passes/support/execution.h"
+
+namespace apcc {
+
+#define GEN_PASS_DEF_REUSEBUFFERSPASS
+#include "passes/passes.h.inc"
+
+namespace {
+
+// The state that `result` is the next value of, or null.
+Value AssignedState(Value result) {
+  for (Operation* user : result.getUsers()) {
+    if (auto assign = llvm::dyn_cast<AssignOp>(user)) return assign.getState();
+  }
+  return nullptr;
+}
+
+// Whether the op's kernel can write result `r` over operand `i`.
+bool KernelAllows(Operation* op, unsigned r, unsigned i) {
+  if (auto collective = llvm::dyn_cast<CollectiveOp>(op)) {
+    return collective.getKind() == proto::ALL_REDUCE && r == i;
+  }
+  if (auto scatter = llvm::dyn_cast<ScatterAddOp>(op)) {
+    return scatter.getBase() && i == op->getNumOperands() - 1;
+  }
+  auto fusion = llvm::dyn_cast<FusionOp>(op);
+  if (!fusion) return false;
+  // A kernel passes over a row once for each of its reductions.
+  auto reduces = fusion.getBody()->getOps<ReduceOp>();
+  return llvm::none_of(reduces, [](ReduceOp reduce) { return reduce.getAlongRow(); }) &&
+         !fusion.getBody()->getTerminator()->getOperand(r).getDefiningOp<ReduceOp>();
+}
+
+class Reuse {
+ public:
+  explicit Reuse(mlir::Block& body) {
+    for (Operation& op : body) {
+      auto assign = llvm::dyn_cast<AssignOp>(op);
+      for (Value operand : op.getOperands().drop_front(assign ? 1 : 0)) {
+        Reads& reads = reads_[RootOf(operand)];
+        reads.last = &op;
+        reads.outlives_step |= llvm::isa<AssignOp, OutputOp>(op);
+        auto collective = llvm::dyn_cast<CollectiveOp>(op);
+        if (collective && collective.getKind() != proto::BROADCAST && !reads.first_collective) {
+          reads.first_collective = &op;
+        }
+      }
+    }
+  }
+
+  // The operand that result `r` overwrites, or -1.
+  int64_t Choose(Operation* op, unsigned r, ArrayRef<int64_t> taken) const {
+    Value result = op->getResult(r);
+    Value state = AssignedState(result);
+    for (unsigned i = 0; i < op->getNumOperands(); ++i) {
+      Value root = RootOf(op->getOperand(i));
+      const bool is_source = llvm::isa<InputOp, StateOp, ConstantOp>(root.getDefiningOp());
+      if ((state ? root == state : !is_source) && !llvm::is_contained(taken, i) &&
+          KernelAllows(op, r, i) && IsDeadAfter(op, i) &&
+          ElementTypeOf(root) == ElementTypeOf(result) && LocalCount(root) == LocalCount(result)) {
+        return i;
+      }
+    }
+    return -1;
+  }
+
+ private:
+  struct Reads {
+    Operation* last = nullptr;
+    Operation* first_collective = nullptr;
+    bool outlives_step = false;
+  };
+
+  bool IsDeadAfter(Operation* op, unsigned i) const {
+    Value root = RootOf(op->getOperand(i));
+    const Reads reads = reads_.lookup(root);
+    // Overwriting what is being sent would make compute wait for the send.
+    const bool may_be_in_flight = reads.first_collective != nullptr && reads.first_collective != op;
+    auto shows_root = [&](Value operand) { return RootOf(operand) == root; };
+    return reads.last == op && !reads.outlives_step && !may_be_in_flight &&
+           llvm::count_if(op->getOperands(), shows_root) == 1 && IsWholeBuffer(op->getOperand(i));
+  }
+
+  llvm::DenseMap<Value, Reads> reads_;
+};
+
+struct ReuseBuffersPass : impl::ReuseBuffersPassBase<ReuseBuffersPass> {
+  void runOnOperation() override {
+    const Reuse reuse(*getOperation().getBody());
+    for (Operation& op : *getOperation().getBody()) {
+      if (!llvm::isa<FusionOp, CollectiveOp, ScatterAddOp>(op)) continue;
+      SmallVector<int64_t> sources;
+      for (unsigned r = 0; r < op.getNumResults(); ++r) {
+        sources.push_back(reuse.Choose(&op, r, sources));
+      }
+      if (llvm::any_of(sources, [](int64_t source) { return source >= 0; })) {
+        op.setDiscardableAttr(kInPlaceAttr, mlir::DenseI64ArrayAttr::get(&getContext(), sources));
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace apcc

@@ -1,0 +1,140 @@
+// The passes, in the order in which compiler/compile.cc runs them. tests/lit has examples of each.
+include "mlir/Pass/PassBase.td"
+
+class ProgramPass<string name> : Pass<"apcc-" # name, "::apcc::ProgramOp">;
+
+def ClusterOption : Option<"cluster", "cluster", "std::string", [{"cpu"}],
+                           "What reshards are priced on: a preset, or a Cluster as a text proto">;
+
+def SimplifyPass : ProgramPass<"simplify"> {
+  let summary = "Folds constants, merges movement ops, and removes repeated and unused work";
+  let description = [{
+    Runs on a global program, with or without shardings. Only small results are folded, so a causal
+    mask stays the ops that make it. Transposes fold into einsums. Annotated ops are left alone.
+  }];
+}
+
+def CompletePass : ProgramPass<"complete"> {
+  let summary = "Gives every value a mesh and a sharding";
+  let description = [{
+    Consumes constraints and op annotations. Afterwards each op's operands have the layouts that one
+    assignment of its factors demands, with a `reshard` wherever the producer's layout differs. A
+    value is resharded once for all uses that want the same layout. No value is partial yet.
+  }];
+  let options = [ClusterOption];
+}
+
+def AutodiffPass : ProgramPass<"autodiff"> {
+  let summary = "Appends the backward section";
+  let description = [{
+    Expects one output marked `loss`. Adds a `gradient` op for each parameter that the loss depends
+    on, in the order in which the gradients become ready. A gradient has its value's layout.
+  }];
+}
+
+def OptimizerPass : ProgramPass<"optimizer"> {
+  let summary = "Replaces `gradient` ops by the update section";
+  let description = [{The formulas are torch.optim's. State has its parameter's layout.}];
+  let options = [
+    Option<"kind", "kind", "std::string", [{"sgd"}], "sgd, momentum, adam or adamw">,
+    Option<"lr", "lr", "double", "1e-3", "The learning rate">,
+    Option<"weight_decay", "weight-decay", "double", "0", "Decoupled for adamw, else L2">,
+    Option<"momentum", "momentum", "double", "0.9", "For momentum">,
+    Option<"beta1", "beta1", "double", "0.9", "For adam and adamw">,
+    Option<"beta2", "beta2", "double", "0.999", "For adam and adamw">,
+    Option<"epsilon", "epsilon", "double", "1e-8", "For adam and adamw">,
+  ];
+}
+
+def DecomposePass : ProgramPass<"decompose"> {
+  let summary = "Rewrites composites as primitives, except `sum`";
+}
+
+def PartitionPass : ProgramPass<"partition"> {
+  let summary = "Makes every op right when each rank runs it on its own shards";
+  let description = [{
+    Expects a completed program of primitives and sums. An op that splits a summed or maxed factor
+    gets a partial result. Partial sums pass through linear ops and add to each other, so that they
+    are reduced once; any other use gets a `reshard` first. So does an operand whose layout does not
+    suit its op, whichever pass made it.
+  }];
+}
+
+def ReshardPass : ProgramPass<"reshard"> {
+  let summary = "Replaces each `reshard` by its cheapest path of collectives and local copies";
+  let options = [ClusterOption];
+}
+
+def StartupPass : ProgramPass<"startup"> {
+  let summary = "Adds the start-up section";
+  let description = [{
+    A parameter or buffer that several ranks hold is broadcast, so that only one of them loads it.
+  }];
+}
+
+def BucketPass : ProgramPass<"bucket"> {
+  let summary = "Merges the all-reduces that only the update waits for";
+  let description = [{
+    A bucket starts when its last gradient is ready, and is marked `apcc.background`.
+  }];
+  let options = [Option<"bytes", "bytes", "int64_t", "25 << 20", "The size that closes a bucket">];
+}
+
+def RematerializePass : ProgramPass<"rematerialize"> {
+  let summary = "Repeats cheap elementwise work in the backward section instead of storing it";
+  let description = [{
+    A chain of maps that reads at most one full-size tensor costs no more memory traffic to compute
+    again than to read. So a GELU keeps its input, not five intermediate values.
+  }];
+}
+
+def ResolveViewsPass : ProgramPass<"resolve-views"> {
+  let summary = "Inserts a copy wherever a kernel cannot read its operand through strides";
+  let description = [{
+    Broadcast, reshape, transpose and slice are views, and move no data. Afterwards every view has
+    strides that its consumer accepts.
+  }];
+}
+
+def FusePass : ProgramPass<"fuse"> {
+  let summary = "Puts every map and reduce into a `fusion`";
+  let description = [{
+    Expects resolved views. A fusion spans one index space of rows and columns, within one section.
+    It can reduce a row and use the result, as softmax and the norms do, and can accumulate outputs
+    over any other dimensions.
+  }];
+}
+
+def SchedulePass : ProgramPass<"schedule"> {
+  let summary = "Starts communication early, and gives it streams of its own";
+  let description = [{
+    Sets `apcc.stream`: 1 for collectives that compute waits for, and 2 for gradient buckets, which
+    would otherwise delay them. Everything else stays on stream 0.
+  }];
+  let options = [Option<"overlap", "overlap", "bool", "true", "If false, all stays on stream 0">];
+}
+
+def SplitStagesPass : Pass<"apcc-split-stages", "::mlir::ModuleOp"> {
+  let summary = "Gives each set of ranks that are in the same meshes its own program";
+  let description = [{
+    Numbers the collectives first. All stages keep that one order, so they cannot deadlock.
+  }];
+}
+
+def ReuseBuffersPass : ProgramPass<"reuse-buffers"> {
+  let summary = "Lets a result overwrite an operand that nothing reads afterwards";
+  let description = [{Sets `apcc.in_place`: for each result, an operand's number or -1.}];
+}
+
+def InsertSyncsPass : ProgramPass<"insert-syncs"> {
+  let summary = "Inserts the waits that order streams which touch the same buffer";
+  let description = [{No wait is implied by the others: removing any one leaves a race.}];
+}
+
+def PlanMemoryPass : ProgramPass<"plan-memory"> {
+  let summary = "Places all buffers in one arena";
+  let description = [{
+    Sets `apcc.offsets` on ops, and the program's `arena_bytes`. Two buffers share memory only if
+    the existing waits order them, so this pass adds none.
+  }];
+}

@@ -1,0 +1,75 @@
+// Emits the steps that reshard_plan.h chooses.
+#include "ir/dialect/builder.h"
+#include "ir/layout/transfer.h"
+#include "passes/passes.h"
+#include "passes/reshard/reshard_plan.h"
+#include "passes/support/cluster_option.h"
+
+namespace apcc {
+
+#define GEN_PASS_DEF_RESHARDPASS
+#include "passes/passes.h.inc"
+
+namespace {
+
+using Kind = ReshardStep::Kind;
+
+Value Reblock(Builder& b, llvm::StringRef kind, Value input, const Sharding& other,
+              TensorType result) {
+  return b.Create<ReblockOp>(result, kind, input, ShardingAttr::get(input.getContext(), other));
+}
+
+proto::CollectiveKind CollectiveOf(Kind kind) {
+  switch (kind) {
+    case Kind::kAllReduce:
+      return proto::ALL_REDUCE;
+    case Kind::kReduceScatter:
+      return proto::REDUCE_SCATTER;
+    case Kind::kAllGather:
+      return proto::ALL_GATHER;
+    default:
+      return proto::SEND_RECV;
+  }
+}
+
+Value EmitStep(Builder& b, Value value, const ReshardStep& step) {
+  const Sharding& from = ShardingOf(value);
+  const Sharding& to = step.result;
+  const TensorType type = WithSharding(TypeOf(value), to);
+  if (step.kind == Kind::kSlice) return Reblock(b, "slice", value, to, type);
+  if (!BlocksAreInOrder(from, to)) value = Reblock(b, "split", value, to, TypeOf(value));
+  value = b.Create<CollectiveOp>(type, CollectiveOf(step.kind), value, ShardingAttr(),
+                                 mlir::IntegerAttr())
+              .getResult(0);
+  return BlocksAreInOrder(to, from) ? value : Reblock(b, "concat", value, from, type);
+}
+
+struct ReshardPass : impl::ReshardPassBase<ReshardPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    absl::StatusOr<Cluster> machines = ClusterFromOption(cluster.getValue());
+    if (!machines.ok()) {
+      getOperation().emitError(machines.status().message());
+      return signalPassFailure();
+    }
+    ReshardPlanner planner(*std::move(machines));
+    for (ReshardOp op : llvm::make_early_inc_range(getOperation().getOps<ReshardOp>())) {
+      Value value = op.getInput();
+      if (!ShardingOf(op).partial.empty() && value.getType() != op.getType()) {
+        op.emitOpError("cannot make a value partial");
+        return signalPassFailure();
+      }
+      Builder builder(op);
+      const int64_t width = ByteWidth(ElementTypeOf(value));
+      for (const ReshardStep& step : planner.Plan(ShardingOf(value), ShardingOf(op), width).steps) {
+        value = EmitStep(builder, value, step);
+      }
+      op.replaceAllUsesWith(value);
+      op.erase();
+    }
+  }
+};
+
+}  // namespace
+}  // namespace apcc
