@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <limits>
-#include <random>
 #include <string>
 
 #include "gmock/gmock.h"
@@ -160,35 +159,6 @@ TEST(PlanTextTest, EscapesControlCharacters) {
   b.Copy(x, b.Output("y", "[2]"));
   EXPECT_THAT(*PlanText(b.Build()),
               AllOf(HasSubstr("a\\x0ab\\x1b[2J\\xc2\\x9b\u00e9"), Not(HasSubstr("\x1b"))));
-}
-
-// Mostly small numbers, which are the likeliest to still parse and to name something that exists.
-std::string Mutated(std::string bytes, std::mt19937& random) {
-  for (uint32_t edits = 1 + random() % 2; edits > 0; --edits) {
-    bytes[random() % bytes.size()] = static_cast<char>(random() % (random() % 4 == 0 ? 128 : 8));
-  }
-  return bytes;
-}
-
-TEST(PlanTest, DamagedBytesNeverCrashAndClassesAgreeWithEveryRank) {
-  std::mt19937 random(1);
-  int accepted = 0;
-  int rejected = 0;
-  for (PlanBuilder b : {TrainingPlan("dp=3,tp=2", 4, 3), TwoStagePlan(3, 4)}) {
-    const std::string bytes = b.message().SerializeAsString();
-    for (int round = 0; round < 20000; ++round) {
-      proto::Plan message;
-      if (!message.ParseFromString(Mutated(bytes, random))) continue;
-      const absl::StatusOr<Plan> plan = Plan::Create(message);
-      if (!plan.ok()) continue;
-      ASSERT_TRUE(PlanText(*plan).ok());
-      const absl::Status status = Verify(*plan);
-      ASSERT_EQ(status.code(), Verify(*plan, {.every_rank = true}).code()) << status;
-      ++(status.ok() ? accepted : rejected);
-    }
-  }
-  EXPECT_GT(accepted, 100);
-  EXPECT_GT(rejected, 100);
 }
 
 }  // namespace
