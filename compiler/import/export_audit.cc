@@ -131,6 +131,20 @@ class Audit {
     }
   }
 
+  // Tracing takes two arguments that are the same tensor for one input.
+  void CheckInputs() {
+    NameSet read;
+    for (const onnx::NodeProto& node : graph_.node()) {
+      read.insert(node.input().begin(), node.input().end());
+    }
+    for (const proto::Input& input : model_.program.inputs()) {
+      if (read.contains(input.name())) continue;
+      model_.notes.push_back(
+          absl::StrCat("nothing reads the input ", Quoted(input.name()),
+                       "; if one example tensor was passed for two inputs, export with a clone"));
+    }
+  }
+
   const std::vector<std::string>& problems() const { return problems_; }
   bool has_signature() const { return !signature_.empty(); }
 
@@ -193,6 +207,7 @@ void AuditExport(const onnx::ModelProto& file, ImportedModel& model) {
   if (audit.has_signature()) {
     audit.CheckSignature();
     audit.CheckCalls();
+    audit.CheckInputs();
   } else if (file.producer_name() == "pytorch") {
     audit.CheckTorchScriptExport();
   }

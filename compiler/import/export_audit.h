@@ -10,8 +10,8 @@
 
 namespace apcc {
 
-// `model.program` is the conversion of `file`. Restores the aliases of its tied parameters, and
-// sets `model.training_obstacle`.
+// `model.program` is the conversion of `file`. Restores the aliases of its tied parameters, adds
+// notes, and sets `model.training_obstacle`.
 void AuditExport(const onnx::ModelProto& file, ImportedModel& model);
 
 }  // namespace apcc

@@ -284,6 +284,14 @@ TEST_F(ModelFileTest, RestoredAndHarmlessCallsAreNoObstacle) {
   EXPECT_EQ(Read()->training_obstacle, "");
 }
 
+TEST_F(ModelFileTest, NotesAnInputThatTracingLost) {
+  SetSignature("ids: USER_INPUT\n");
+  AddToGraph("input { name: 'ids' type { tensor_type { elem_type: 7 shape {} } } }");
+  EXPECT_THAT(Read()->notes, ElementsAre(HasSubstr("nothing reads the input 'ids'")));
+  AddCall("", "ids", "view", "%ids, [-1]");
+  EXPECT_THAT(Read()->notes, IsEmpty());
+}
+
 TEST_F(ModelFileTest, NoticesWhatTheTorchScriptExporterMerged) {
   onnx_.set_producer_name("pytorch");
   AddToGraph(R"pb(
