@@ -73,7 +73,7 @@ absl::StatusOr<NamedTensors> ReadTensors(const plan::Plan& plan, const runtime::
 }
 
 Referee::Options RefereeOptions(const proto::Job& job, const proto::Plan& plan) {
-  Referee::Options options;
+  Referee::Options options{.epsilon = Epsilon(proto::F64)};
   for (const proto::Stage& stage : plan.stages()) {
     for (const proto::Buffer& buffer : stage.buffers()) {
       options.epsilon = std::max(options.epsilon, Epsilon(buffer.type()));

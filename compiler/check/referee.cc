@@ -20,6 +20,13 @@ constexpr double kCancellation = 16;
 // An element of an Adam moment that is further off than this is mostly rounding.
 constexpr double kNoisyElement = 2e-3;
 
+// The relative error that passes, given the one for f32. Rounding in f64 is a billion times finer,
+// and its tolerances are ten thousand times.
+double Tolerance(double for_f32, double epsilon, double least_epsilons) {
+  return epsilon < Epsilon(proto::F32) ? for_f32 * 1e-4
+                                       : std::max(for_f32, least_epsilons * epsilon);
+}
+
 struct Moment {
   std::string_view suffix;
   bool adam = false;
@@ -53,7 +60,8 @@ void MarkNoisyElements(const HostTensor& plan, const HostTensor& oracle, std::ve
 
 double Epsilon(ElementType type) {
   if (type == proto::BF16) return 0x1p-7;
-  return type == proto::F16 ? 0x1p-10 : 0x1p-23;
+  if (type == proto::F16) return 0x1p-10;
+  return type == proto::F32 ? 0x1p-23 : 0x1p-52;
 }
 
 Referee::Referee(NamedTensors start, const Options& options) : options_(options) {
@@ -64,14 +72,15 @@ std::optional<Difference> Referee::JudgeOutputs(int64_t step, const NamedTensors
                                                 const NamedTensors& oracle) {
   // The two sides' weights part a little with every step.
   const double tolerance =
-      std::max(kOutputTolerance, 4 * options_.epsilon) * static_cast<double>(step + 1);
+      Tolerance(kOutputTolerance, options_.epsilon, 4) * static_cast<double>(step + 1);
   for (const auto& [name, wanted] : oracle) {
     const double norm = Norm(wanted);
     // An output may be near zero because terms cancel. Their size is unknown, so it is taken to be
     // 1, or that of the output in earlier steps.
     double& scale = output_scales_[name];
     scale = std::max({scale, norm, std::sqrt(static_cast<double>(wanted.size()))});
-    const double allowed = tolerance * norm + kCancellation * Epsilon(proto::F32) * scale;
+    const double epsilon = std::min(options_.epsilon, Epsilon(proto::F32));
+    const double allowed = tolerance * norm + kCancellation * epsilon * scale;
     if (auto difference = CompareNamed(plan, wanted, {step, "output", name, allowed})) {
       return difference;
     }
@@ -87,7 +96,7 @@ std::optional<Difference> Referee::JudgeState(int64_t step, const NamedTensors& 
 
 std::optional<Difference> Referee::JudgeMoments(int64_t step, const NamedTensors& plan,
                                                 const NamedTensors& oracle) {
-  const double tolerance = std::max(kGradientTolerance, 8 * options_.epsilon);
+  const double tolerance = Tolerance(kGradientTolerance, options_.epsilon, 8);
   for (const Moment& moment : kMoments) {
     const Measure measure = {.roots = moment.squared};
     double whole = 0;
@@ -96,7 +105,8 @@ std::optional<Difference> Referee::JudgeMoments(int64_t step, const NamedTensors
       if (wanted != oracle.end()) whole = std::hypot(whole, Norm(wanted->second, measure));
     }
     double& scale = moment_scales_[std::string(moment.suffix)];
-    scale = std::max(scale, whole);
+    // If every gradient cancels, the terms' size is unknown. In f64, taking it as 1 hides nothing.
+    scale = std::max({scale, whole, options_.epsilon < Epsilon(proto::F32) ? 1.0 : 0.0});
 
     for (auto& [name, weight] : weights_) {
       const auto found = oracle.find(absl::StrCat(name, moment.suffix));
@@ -119,7 +129,7 @@ std::optional<Difference> Referee::JudgeMoments(int64_t step, const NamedTensors
 
 std::optional<Difference> Referee::JudgeWeights(int64_t step, const NamedTensors& plan,
                                                 const NamedTensors& oracle) {
-  const double tolerance = std::max(kGradientTolerance, 8 * options_.epsilon);
+  const double tolerance = Tolerance(kGradientTolerance, options_.epsilon, 8);
   double whole = 0;
   for (auto& [name, weight] : weights_) {
     const auto wanted = oracle.find(name);

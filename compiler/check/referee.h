@@ -16,7 +16,7 @@
 
 namespace apcc {
 
-// The machine epsilon of a 16-bit float, and of f32 for any other type.
+// The machine epsilon of a float type, and that of f64 for any other.
 double Epsilon(ElementType type);
 
 // Remembers earlier steps, so call it for each in turn.

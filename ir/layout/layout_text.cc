@@ -108,9 +108,8 @@ std::string FormatAxis(const Mesh& mesh, const AxisRef& ref) {
 }
 
 std::string FormatAxes(const Mesh& mesh, absl::Span<const AxisRef> axes) {
-  return absl::StrJoin(axes, "+", [&](std::string* out, const AxisRef& ref) {
-    out->append(FormatAxis(mesh, ref));
-  });
+  return absl::StrJoin(
+      axes, "+", [&](std::string* out, const AxisRef& ref) { out->append(FormatAxis(mesh, ref)); });
 }
 
 std::string FormatSharding(const Sharding& sharding) {

@@ -25,12 +25,14 @@ mlir::LogicalResult ExpandAnnotation(Operation* op, AnnotationAttr annotation) {
   Builder builder(op);
   for (auto [operand, entry] : llvm::zip(op->getOpOperands(), annotation.getOperands())) {
     if (const auto spec = llvm::dyn_cast<mlir::StringAttr>(entry)) {
-      operand.set(builder.Create<ConstraintOp>(operand.get().getType(), operand.get(), annotation.getMesh(), spec));
+      operand.set(builder.Create<ConstraintOp>(operand.get().getType(), operand.get(),
+                                               annotation.getMesh(), spec));
     }
   }
   if (const auto spec = llvm::dyn_cast<mlir::StringAttr>(annotation.getResults()[0])) {
     builder.ops().setInsertionPointAfter(op);
-    auto constraint = builder.Create<ConstraintOp>(op->getResult(0).getType(), op->getResult(0), annotation.getMesh(), spec);
+    auto constraint = builder.Create<ConstraintOp>(op->getResult(0).getType(), op->getResult(0),
+                                                   annotation.getMesh(), spec);
     op->getResult(0).replaceAllUsesExcept(constraint, constraint);
   }
   return mlir::success();

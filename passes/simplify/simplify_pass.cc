@@ -4,6 +4,7 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "passes/passes.h"
+#include "passes/simplify/constant_folder.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -13,54 +14,11 @@ namespace apcc {
 
 namespace {
 
-// Larger constants would make the plan grow with the batch and the sequence.
-constexpr int64_t kLargestFolded = 1024;
-
 // The op that defines `value`, unless the user annotated it.
 template <typename Op>
 Op Producer(Value value) {
   auto op = value.getDefiningOp<Op>();
   return op && !op->hasAttr(kAnnotationAttr) ? op : nullptr;
-}
-
-bool IsEmpty(Value value) { return TypeOf(value).getNumElements() == 0; }
-
-// The operands are constants, iotas or empty.
-Value Evaluate(Builder& b, Computation op, bool as_scalars) {
-  SmallVector<HostTensor, 3> values;
-  for (Value operand : op->getOperands()) {
-    if (IsEmpty(operand)) {
-      values.push_back(HostTensor::Zeros(ElementTypeOf(operand), ShapeOf(operand)));
-    } else if (std::optional<HostTensor> splat = as_scalars ? SplatValue(operand) : std::nullopt) {
-      values.push_back(*std::move(splat));
-    } else {
-      values.push_back(*operand.getDefiningOp<Computation>().evaluate({}));
-    }
-  }
-  const auto inputs = llvm::to_vector_of<const HostTensor*>(llvm::make_pointer_range(values));
-  // An op that fails is left to fail at run time, under its name.
-  const absl::StatusOr<HostTensor> folded = op.evaluate(inputs);
-  return folded.ok() ? b.Constant(TypeOf(op->getResult(0)), *folded) : nullptr;
-}
-
-Value FoldConstants(Builder& b, Computation op) {
-  Value result = op->getResult(0);
-  if (llvm::isa<ConstantOp, IotaOp>(op)) return nullptr;
-  if (IsEmpty(result)) return b.SplatLike(result, 0);
-  if (llvm::all_of(op->getOperands(), IsEmpty)) return Evaluate(b, op, /*as_scalars=*/false);
-  auto is_known = [](Value v) { return llvm::isa<ConstantOp, IotaOp>(v.getDefiningOp()); };
-  if (!llvm::all_of(op->getOperands(), is_known)) return nullptr;
-
-  auto is_small = [](Value v) { return TypeOf(v).getNumElements() <= kLargestFolded; };
-  if (const std::optional<HostTensor> splat = SplatValue(op->getOperand(0)); splat && IsView(op)) {
-    return b.Constant(TypeOf(result), *splat);
-  }
-  if (llvm::isa<MapOp>(op) &&
-      llvm::all_of(op->getOperands(), [](Value v) { return SplatValue(v).has_value(); })) {
-    return Evaluate(b, op, /*as_scalars=*/true);
-  }
-  if (!is_small(result) || !llvm::all_of(op->getOperands(), is_small)) return nullptr;
-  return Evaluate(b, op, /*as_scalars=*/false);
 }
 
 Value Simplify(Builder& b, MapOp op) {
@@ -95,6 +53,9 @@ Value Simplify(Builder& b, ReshapeOp op) {
 }
 
 Value Simplify(Builder& b, BroadcastOp op) {
+  if (TypeOf(op.getInput()).getNumElements() == op.getType().getNumElements()) {
+    return b.Reshape(op.getInput(), op.getType());
+  }
   auto inner = Producer<BroadcastOp>(op.getInput());
   if (!inner) return nullptr;
   return b.Broadcast(inner.getInput(), op.getType(), Pick(op.getDims(), inner.getDims()));
@@ -134,8 +95,62 @@ Value Simplify(Builder& b, EinsumOp op) {
                             operands[1]);
 }
 
+// Whether the operand is the same all along the factor.
+bool RepeatsAlong(Value operand, const TensorFactors& factors, int factor) {
+  auto broadcast = Producer<BroadcastOp>(operand);
+  return llvm::all_of(llvm::enumerate(factors), [&](const auto& dim) {
+    if (!llvm::is_contained(dim.value(), factor)) return true;
+    return dim.value().size() == 1 &&
+           (SplatValue(operand) ||
+            (broadcast && !llvm::is_contained(broadcast.getDims(), dim.index())));
+  });
+}
+
+// Where all operands repeat along a parallel dimension, computes one slice and broadcasts it. A
+// mask that is the same for every example is then made once, whatever the batch.
+Value SinkBroadcast(Builder& b, Computation op) {
+  Value result = op->getResult(0);
+  // A composite's rule says what can be split, not that the slices are independent.
+  if (llvm::isa<BroadcastOp, ScatterAddOp, Composite>(*op) || TypeOf(result).getEncoding() ||
+      llvm::none_of(op->getOperands(), Producer<BroadcastOp>)) {
+    return nullptr;
+  }
+  const FactorRule rule = op.getFactorRule();
+  SmallVector<int> repeated;
+  for (const DimFactors& dim : rule.result) {
+    if (dim.size() == 1 && rule.sizes[dim[0]] > 1 && rule.kinds[dim[0]] == FactorKind::kParallel &&
+        llvm::all_of_zip(op->getOperands(), rule.operands, [&](Value v, const TensorFactors& f) {
+          return RepeatsAlong(v, f, dim[0]);
+        })) {
+      repeated.push_back(dim[0]);
+    }
+  }
+  if (repeated.empty()) return nullptr;
+
+  auto narrowed = [&](Value value, const TensorFactors& factors) {
+    SmallVector<int64_t> shape(ShapeOf(value));
+    for (auto [size, dim] : llvm::zip(shape, factors)) {
+      if (llvm::is_contained(repeated, dim[0])) size = 1;
+    }
+    return b.Type(ElementTypeOf(value), shape);
+  };
+  SmallVector<Value> operands(op->getOperands());
+  for (auto [operand, factors] : llvm::zip(operands, rule.operands)) {
+    const TensorType type = narrowed(operand, factors);
+    if (const std::optional<HostTensor> splat = SplatValue(operand)) {
+      operand = b.Constant(type, *splat);
+    } else if (auto broadcast = Producer<BroadcastOp>(operand)) {
+      operand = b.Broadcast(broadcast.getInput(), type, broadcast.getDims());
+    }
+  }
+  Operation* slice = b.ops().clone(*op);
+  slice->setOperands(operands);
+  slice->getResult(0).setType(narrowed(result, rule.result));
+  return b.BroadcastTo(slice->getResult(0), ShapeOf(result));
+}
+
 Value Replacement(Builder& b, Computation op) {
-  if (Value folded = FoldConstants(b, op)) return folded;
+  if (Value sunk = SinkBroadcast(b, op)) return sunk;
   if (auto map = llvm::dyn_cast<MapOp>(*op)) return Simplify(b, map);
   if (auto reshape = llvm::dyn_cast<ReshapeOp>(*op)) return Simplify(b, reshape);
   if (auto broadcast = llvm::dyn_cast<BroadcastOp>(*op)) return Simplify(b, broadcast);
@@ -148,14 +163,21 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
   // Every rule looks only at an op's producers, which are already simple, so one sweep is enough.
   void runOnOperation() override {
     mlir::Block& body = *getOperation().getBody();
-    for (Operation& op : llvm::make_early_inc_range(body)) {
+    ConstantFolder folder;
+    for (auto next = body.begin(); next != body.end();) {
+      Operation& op = *next++;
       auto computation = llvm::dyn_cast<Computation>(op);
       if (!computation || op.hasAttr(kAnnotationAttr)) continue;
+      Operation* previous = op.getPrevNode();
       Builder builder(&op);
-      Value replacement = Replacement(builder, computation);
+      Value replacement = folder.Fold(builder, computation);
+      if (!replacement) replacement = Replacement(builder, computation);
       if (!replacement || replacement.getType() != op.getResult(0).getType()) continue;
+      folder.Forget(op.getResult(0));
       op.getResult(0).replaceAllUsesWith(replacement);
       op.erase();
+      // The new ops take their turn too.
+      next = previous != nullptr ? std::next(previous->getIterator()) : body.begin();
     }
     EraseUnused(body);
     mlir::IRRewriter rewriter(&getContext());

@@ -106,6 +106,12 @@ class Generator {
 
   Named Rearrange(const Named& x) {
     Shape shape;
+    if (x.rank() < 4 && Pick(4) == 0) {
+      shape = x.shape;
+      shape.insert(shape.begin(), 1);
+      for (int64_t& size : shape) size = size == 1 ? 1 + Pick(4) : size;
+      return Op("Expand", {x, Ints(shape)}, shape);
+    }
     if (Pick(2) == 0) {
       std::vector<int64_t> order(x.rank());
       std::iota(order.begin(), order.end(), 0);

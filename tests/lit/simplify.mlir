@@ -47,3 +47,25 @@ apcc.program {
   %5 = apcc.map add %3, %4 : (tensor<6xf32>, tensor<6xf32>) -> tensor<6xf32>
   apcc.output "repeated_work_is_shared" %5 : tensor<6xf32>
 }
+
+// CHECK-LABEL: apcc.program
+// CHECK: apcc.scan {{.*}} -> tensor<1x6xf32>
+// CHECK-NEXT: apcc.reshape
+// CHECK-NEXT: apcc.broadcast {{.*}} -> tensor<4096x6xf32>
+// CHECK-NEXT: apcc.output "equal_rows_are_computed_once"
+apcc.program {
+  %0 = apcc.input "x" : tensor<6xf32>
+  %1 = apcc.broadcast %0 dims [1] : (tensor<6xf32>) -> tensor<4096x6xf32>
+  %2 = apcc.scan %1 dim 1 : (tensor<4096x6xf32>) -> tensor<4096x6xf32>
+  apcc.output "equal_rows_are_computed_once" %2 : tensor<4096x6xf32>
+}
+
+// CHECK-LABEL: apcc.program
+// CHECK-NEXT: apcc.constant dense<true>
+// CHECK-NEXT: apcc.output "a_large_value_that_turns_out_uniform_folds"
+apcc.program {
+  %0 = apcc.iota : tensor<4096xi64>
+  %1 = apcc.map neg %0 : (tensor<4096xi64>) -> tensor<4096xi64>
+  %2 = apcc.map less_equal %1, %0 : (tensor<4096xi64>, tensor<4096xi64>) -> tensor<4096xi1>
+  apcc.output "a_large_value_that_turns_out_uniform_folds" %2 : tensor<4096xi1>
+}

@@ -1,0 +1,79 @@
+#include "passes/simplify/constant_folder.h"
+
+#include <bit>
+
+#include "passes/support/block_order.h"
+
+namespace apcc {
+namespace {
+
+constexpr int64_t kLargestConstant = 1024;
+constexpr int64_t kLargestFollowed = int64_t{1} << 16;
+
+int64_t CountOf(Value value) { return TypeOf(value).getNumElements(); }
+
+bool IsUniform(const HostTensor& tensor) {
+  auto bits = [](double value) { return std::bit_cast<uint64_t>(value); };
+  return llvm::all_equal(tensor.ints) && llvm::all_equal(llvm::map_range(tensor.floats, bits));
+}
+
+// An op that fails is left to fail at run time, under its name.
+absl::StatusOr<HostTensor> Evaluate(Computation op, ArrayRef<HostTensor> operands) {
+  return op.evaluate(llvm::to_vector_of<const HostTensor*>(llvm::make_pointer_range(operands)));
+}
+
+// The one value of a result that is computed from splats alone, whatever its size.
+std::optional<HostTensor> FoldSplats(Computation op) {
+  if (IsView(op) || llvm::isa<GatherOp>(op)) return SplatValue(op->getOperand(0));
+  if (!llvm::isa<MapOp>(op)) return std::nullopt;
+  SmallVector<HostTensor, 3> scalars;
+  for (Value operand : op->getOperands()) {
+    std::optional<HostTensor> splat = SplatValue(operand);
+    if (!splat) return std::nullopt;
+    scalars.push_back(*std::move(splat));
+  }
+  return *Evaluate(op, scalars);
+}
+
+}  // namespace
+
+bool ConstantFolder::IsKnown(Value value) const {
+  return CountOf(value) == 0 || known_.contains(value) ||
+         (llvm::isa<ConstantOp, IotaOp>(value.getDefiningOp()) &&
+          CountOf(value) <= kLargestFollowed);
+}
+
+HostTensor ConstantFolder::ValueOf(Value value) const {
+  if (CountOf(value) == 0) return HostTensor::Zeros(ElementTypeOf(value), ShapeOf(value));
+  if (known_.contains(value)) return known_.at(value);
+  return *value.getDefiningOp<Computation>().evaluate({});
+}
+
+Value ConstantFolder::Fold(Builder& builder, Computation op) {
+  if (op->getNumOperands() == 0) return nullptr;
+  Value result = op->getResult(0);
+  if (CountOf(result) == 0) return builder.SplatLike(result, 0);
+  if (const std::optional<HostTensor> splat = FoldSplats(op)) {
+    return builder.Constant(TypeOf(result), *splat);
+  }
+  // A reduction of nothing must fold, since its kernel would have no loops.
+  const bool from_nothing = CountOf(op->getOperand(0)) == 0;
+  if (!llvm::all_of(op->getOperands(), [&](Value operand) { return IsKnown(operand); }) ||
+      (CountOf(result) > kLargestFollowed && !from_nothing)) {
+    return nullptr;
+  }
+  SmallVector<HostTensor, 3> operands;
+  for (Value operand : op->getOperands()) operands.push_back(ValueOf(operand));
+  absl::StatusOr<HostTensor> value = Evaluate(op, operands);
+  if (!value.ok()) return nullptr;
+  // Rounding after each op gives what the device would have computed.
+  *value = HostTensor::FromBytes(value->type, value->shape, value->ToBytes());
+  // A broadcast is better kept, so that its users see what repeats.
+  if (IsUniform(*value) || (CountOf(result) <= kLargestConstant && !llvm::isa<BroadcastOp>(op))) {
+    return builder.Constant(TypeOf(result), *value);
+  }
+  known_[result] = *std::move(value);
+  return nullptr;
+}
+
+}  // namespace apcc
