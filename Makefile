@@ -34,8 +34,8 @@ lint: ## Check formatting, Python types, and everything that clang-tidy checks
 	@$(MAKE) --no-print-directory tidy
 
 tidy: ## Run clang-tidy alone, on everything or on TARGETS=//ir/layout/...
-	$(BAZEL) build --keep_going --aspects=//tools/lint:clang_tidy.bzl%clang_tidy \
-	  --output_groups=clang_tidy -- $(TARGETS)
+	APCC_TIDY_ENV=$$(tools/env.sh tidy) $(BAZEL) build --keep_going \
+	  --aspects=//tools/lint:clang_tidy.bzl%clang_tidy --output_groups=clang_tidy -- $(TARGETS)
 
 format: ## Reformat C++, protos, Bazel files and Python
 	@tools/lint/style.sh fix

@@ -80,7 +80,8 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     ABSL_RETURN_IF_ERROR(workspace.Import(program, job));
     ABSL_RETURN_IF_ERROR(Annotate(program, job, meshes, workspace.lowered()));
   }
-  auto run = [&](auto add_passes) {
+  auto run = [&](const char* name, auto add_passes) {
+    mlir::TimingScope scope = timing.nest(name);
     mlir::PassManager passes(&workspace.context());
     add_passes(passes, job, ClusterToOption(cluster));
     // The plan is verified in any case. Verifying the IR after each pass is for finding the
@@ -90,12 +91,12 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
       passes.enableIRPrinting(/*shouldPrintBeforePass=*/nullptr,
                               [](mlir::Pass*, Operation*) { return true; });
     }
-    passes.enableTiming(timing);
+    passes.enableTiming(scope);
     return workspace.Run(passes);
   };
-  ABSL_RETURN_IF_ERROR(run(AddGlobalPasses));
+  ABSL_RETURN_IF_ERROR(run("Global program", AddGlobalPasses));
   const double model_flops = MatmulFlops(workspace.program());
-  ABSL_RETURN_IF_ERROR(run(AddLocalPasses));
+  ABSL_RETURN_IF_ERROR(run("Local programs", AddLocalPasses));
 
   mlir::TimingScope scope = timing.nest("Emit");
   proto::Plan message = EmitPlan(workspace.module(), program, meshes);

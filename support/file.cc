@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 
@@ -20,6 +21,7 @@ namespace apcc {
 namespace {
 
 constexpr size_t kMaxReadBytes = size_t{2} << 30;
+constexpr const char* kOwnFiles = "/proc/self/fd/";
 
 absl::StatusCode CodeFor(int error) {
   switch (error) {
@@ -93,10 +95,10 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
 }
 
 struct AtomicFileWriter::Data {
-  // As the caller spelled it, and with links resolved.
+  // As the caller spelled it, and with links resolved. No target means that it is written directly.
   std::string path;
   std::filesystem::path target;
-  // Empty when the target is written directly, and once it has been replaced.
+  // Empty while the new file has no name, and once it has replaced the target.
   std::filesystem::path temporary;
   int file = -1;
   absl::Status status;
@@ -107,6 +109,21 @@ struct AtomicFileWriter::Data {
   }
 
   absl::Status Error(int error) const { return FileError("write", path, error); }
+
+  // Tries names beside the target until `create` finds one that is free.
+  absl::Status NameTemporary(absl::FunctionRef<int(const char*)> create) {
+    static std::atomic<int> serial = 0;
+    while (temporary.empty()) {
+      const std::filesystem::path candidate =
+          target.parent_path() / absl::StrCat(".apcc-", getpid(), "-", serial++, ".tmp");
+      if (create(candidate.c_str()) >= 0) {
+        temporary = candidate;
+      } else if (errno != EEXIST) {
+        return Error(errno);
+      }
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status OpenTemporary() {
     struct stat old{};
@@ -122,16 +139,15 @@ struct AtomicFileWriter::Data {
     }
     if (!target.has_filename()) return Error(ENOENT);
 
-    static std::atomic<int> serial = 0;
-    while (file < 0) {
-      const std::filesystem::path candidate =
-          target.parent_path() / absl::StrCat(".apcc-", getpid(), "-", serial++, ".tmp");
-      file = open(candidate.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      if (file >= 0) {
-        temporary = candidate;
-      } else if (errno != EEXIST) {
-        return Error(errno);
-      }
+    // A file without a name leaves nothing behind, even if the process is killed.
+    const std::filesystem::path folder = target.has_parent_path() ? target.parent_path() : ".";
+    if (access(kOwnFiles, X_OK) == 0) {
+      file = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    }
+    if (file < 0) {
+      ABSL_RETURN_IF_ERROR(NameTemporary([&](const char* name) {
+        return file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      }));
     }
     // Some file systems have no modes, so a failure here is no reason to stop.
     if (exists) fchmod(file, old.st_mode & 0777);
@@ -170,8 +186,13 @@ absl::Status AtomicFileWriter::Append(std::string_view bytes) {
 
 absl::Status AtomicFileWriter::Commit() && {
   const std::unique_ptr<Data> data = std::move(data_);
-  if (!data->status.ok() || data->temporary.empty()) return data->status;
-  if (fsync(data->file) != 0 || close(std::exchange(data->file, -1)) != 0 ||
+  if (!data->status.ok() || data->target.empty()) return data->status;
+  if (fsync(data->file) != 0) return data->Error(errno);
+  const std::string unnamed = absl::StrCat(kOwnFiles, data->file);
+  ABSL_RETURN_IF_ERROR(data->NameTemporary([&](const char* name) {
+    return linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+  }));
+  if (close(std::exchange(data->file, -1)) != 0 ||
       rename(data->temporary.c_str(), data->target.c_str()) != 0) {
     return data->Error(errno);
   }

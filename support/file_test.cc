@@ -65,6 +65,18 @@ TEST_F(FileTest, AMappingOutlastsTheFilesReplacement) {
   EXPECT_EQ(mapped.contents(), "old");
 }
 
+TEST_F(FileTest, AKilledWriterLeavesNothing) {
+  const int probe = open(Path("").c_str(), O_WRONLY | O_TMPFILE, 0600);
+  if (probe < 0) GTEST_SKIP() << "this file system has no unnamed files";
+  close(probe);
+  const auto write_and_die = [&] {
+    AtomicFileWriter writer = *AtomicFileWriter::Create(Path("a"));
+    if (writer.Append("half").ok()) raise(SIGKILL);
+  };
+  EXPECT_EXIT(write_and_die(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_THAT(Listing(), ElementsAre());
+}
+
 TEST_F(FileTest, NothingChangesBeforeACommit) {
   ABSL_ASSERT_OK(WriteFileAtomically(Path("a"), "old"));
   ABSL_ASSERT_OK(AtomicFileWriter::Create(Path("a"))->Append("abandoned"));

@@ -5,37 +5,16 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "ir/plan/names.h"
 #include "nlohmann/json.hpp"
 #include "support/names/names.h"
+#include "support/table.h"
 
 namespace apcc {
 namespace {
-
-using Rows = std::vector<std::vector<std::string>>;
-
-// The first `left_columns` are aligned left, and the others right.
-std::string Table(const Rows& rows, size_t left_columns) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const std::vector<std::string>& row : rows) {
-    for (size_t c = 0; c < row.size(); ++c) widths[c] = std::max(widths[c], row[c].size());
-  }
-  std::string text;
-  for (const std::vector<std::string>& row : rows) {
-    for (size_t c = 0; c < row.size(); ++c) {
-      const std::string padding(widths[c] - row[c].size(), ' ');
-      absl::StrAppend(&text, c == 0 ? "" : "  ",
-                      c < left_columns ? row[c] + padding : padding + row[c]);
-    }
-    absl::StripTrailingAsciiWhitespace(&text);
-    text.push_back('\n');
-  }
-  return text;
-}
 
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
@@ -93,7 +72,7 @@ std::string EstimateJson(const Estimate& estimate) {
 }
 
 std::string EstimateTables(const Estimate& estimate) {
-  Rows summary = {
+  TableRows summary = {
       {"mesh", MeshText(estimate)},
       {"cluster", estimate.cluster_name},
       {"step time", FormatSeconds(estimate.step_seconds)},
@@ -107,15 +86,15 @@ std::string EstimateTables(const Estimate& estimate) {
                                                  FormatBytes(estimate.device_memory_bytes),
                                                  estimate.fits ? "" : ", does not fit")});
   summary.push_back({"  model state", FormatBytes(estimate.model_state_bytes)});
-  if (estimate.collectives.empty()) return Table(summary, 2);
+  if (estimate.collectives.empty()) return FormatTable(summary, 2);
 
-  Rows traffic = {{"collective", "axes", "calls", "received"}};
+  TableRows traffic = {{"collective", "axes", "calls", "received"}};
   for (const Traffic& entry : estimate.collectives) {
     traffic.push_back({plan::CollectiveName(entry.kind),
                        entry.axes.empty() ? "-" : Printable(absl::StrJoin(entry.axes, "+")),
                        absl::StrCat(entry.count), FormatBytes(entry.bytes_received)});
   }
-  return absl::StrCat(Table(summary, 2), "\n", Table(traffic, 2));
+  return absl::StrCat(FormatTable(summary, 2), "\n", FormatTable(traffic, 2));
 }
 
 }  // namespace apcc

@@ -14,27 +14,19 @@
 #include "gtest/gtest.h"
 #include "onnx/onnx_pb.h"
 #include "support/file.h"
+#include "support/status_is.h"
 
 namespace apcc {
 namespace {
 
 namespace fs = std::filesystem;
 using absl::StatusCode;
+using absl_testing::IsOk;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
-
-MATCHER(IsOk, "") {
-  *result_listener << arg.status();
-  return arg.ok();
-}
-
-MATCHER_P2(StatusIs, code, message, "") {
-  *result_listener << arg.status();
-  return arg.status().code() == code && testing::Value(arg.status().ToString(), message);
-}
 
 template <typename Message>
 void AddMetadata(Message& message, std::string_view key, std::string_view value) {

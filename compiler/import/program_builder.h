@@ -43,9 +43,11 @@ class ProgramBuilder {
  public:
   // A size, or a name that the job binds.
   struct Dim {
+    // NOLINTBEGIN(google-explicit-constructor): a shape is written {"batch", 16}.
     template <std::integral T>
     Dim(T size) : text(std::to_string(size)) {}
     Dim(const char* name) : text(name) {}
+    // NOLINTEND(google-explicit-constructor)
 
     std::string text;
   };

@@ -14,6 +14,17 @@ from tools.reference.training import Optimizer, Tensors, batch_at, train
 OPTIMIZER = Optimizer("adamw", lr=5e-5)
 
 
+def precise_loss(logits: torch.Tensor, labels: torch.Tensor, **_: object) -> torch.Tensor:
+    """The model's own loss, with its softmax in float64.
+
+    In float32, PyTorch's sum over 50,257 classes drops the smallest terms. Adam magnifies that, and
+    ten steps take PyTorch up to 1e-4 away from its own float64 result.
+    """
+    return torch.nn.functional.cross_entropy(
+        logits[:, :-1].flatten(0, 1).double(), labels[:, 1:].flatten()
+    )
+
+
 def checkpoint_problems(folder: Path, pytorch_model: Gpt2Loss, batch: Tensors) -> list[str]:
     """Loads the folder with transformers, which must find the model that PyTorch trained."""
     loaded, report = Gpt2Loss.from_pretrained(folder, output_loading_info=True)
@@ -40,6 +51,7 @@ def main() -> None:
     weights = tuned / "model.safetensors"
     ours = run_plan(plan, flags.out / "data.safetensors", flags.steps, "--save-weights", weights)
     print("Training with PyTorch", flush=True)
+    model.loss_function = precise_loss
     theirs = train(model, data, flags.batch, OPTIMIZER, flags.steps)
 
     print(f"\n{'step':>4}  {'apcc':>9}  {'PyTorch':>9}  relative difference")

@@ -44,7 +44,10 @@ std::vector<Block> Blocks(const Sharding& own, const Sharding& other, int64_t ra
   const Coordinates origin(other.mesh.axes().size());
   std::vector<Block> blocks;
   int64_t offset = 0;
-  for (int64_t i = 0, shards = GroupSize(axes); i < shards; ++i) {
+  // Between meshes the layouts are usually equal, and only one of the many shards can meet this.
+  const bool same = own.dims == other.dims;
+  const int64_t first = same ? IndexAlong(own.mesh.CoordinatesOf(rank), axes) : 0;
+  for (int64_t i = first, end = same ? first + 1 : GroupSize(axes); i < end; ++i) {
     Region overlap = LocalOverlap(shard, ShardRegion(other, MovedAlong(origin, axes, i)));
     const int64_t count = RegionElements(overlap);
     if (count > 0) blocks.push_back({i, std::move(overlap), offset, count});

@@ -53,12 +53,15 @@ struct BucketPass : impl::BucketPassBase<BucketPass> {
           AnyReader(op.getResult(0), before_update)) {
         continue;
       }
+      // A large gradient goes alone, so that it neither waits for small ones nor holds them up.
+      const int64_t size = LargestShardBytes(op.getOperand(0));
+      if (size >= bytes) {
+        closed.push_back({{op}, size});
+        continue;
+      }
       auto* bucket =
           llvm::find_if(open, [&](const Bucket& b) { return CanShareBucket(b.members[0], op); });
       if (bucket == open.end()) bucket = &open.emplace_back();
-      const int64_t size = LargestShardBytes(op.getOperand(0));
-      // A large gradient that comes late must not hold up those before it.
-      if (size >= bytes && !bucket->members.empty()) closed.push_back(std::exchange(*bucket, {}));
       bucket->members.push_back(op);
       bucket->bytes += size;
       if (bucket->bytes >= bytes) {

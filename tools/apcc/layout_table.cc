@@ -14,6 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "ir/layout/layout_text.h"
 #include "support/names/names.h"
+#include "support/table.h"
 
 namespace apcc::cli {
 namespace {
@@ -93,33 +94,11 @@ std::vector<Family> FamiliesOf(const proto::Plan& plan, proto::Tensor::Role role
   return families;
 }
 
-// In characters, which a byte that continues one is not.
-size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
-}
-
-std::string Aligned(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const std::vector<std::string>& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
-  }
-  std::string table;
-  for (const std::vector<std::string>& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const bool last = i + 1 == row.size();
-      absl::StrAppend(&table, row[i],
-                      last ? "\n" : std::string(widths[i] - Width(row[i]) + 2, ' '));
-    }
-  }
-  return table;
-}
-
 }  // namespace
 
 std::string LayoutTable(const proto::Plan& plan, absl::Span<const Sharding> shardings) {
   const bool several_meshes = plan.meshes_size() > 1;
-  std::vector<std::vector<std::string>> rows = {
-      {"role", "name", "count", "layout", "largest shard"}};
+  TableRows rows = {{"role", "name", "count", "layout", "largest shard"}};
   for (const proto::Tensor::Role role : {proto::Tensor::INPUT, proto::Tensor::PARAMETER,
                                          proto::Tensor::BUFFER, proto::Tensor::OUTPUT}) {
     const std::string role_name = absl::AsciiStrToLower(proto::Tensor::Role_Name(role));
@@ -134,7 +113,7 @@ std::string LayoutTable(const proto::Plan& plan, absl::Span<const Sharding> shar
     }
     if (families.size() > kMaxRowsPerRole) rows.push_back({role_name, "more: see `apcc show`"});
   }
-  return Aligned(rows);
+  return FormatTable(rows);
 }
 
 }  // namespace apcc::cli

@@ -1,7 +1,17 @@
 """Runs clang-tidy on each C++ source file as a cached action. See `make tidy`."""
 
+load("@deps//:prefix.bzl", "PREFIX")
+
 # Built into this Bazel; the rules_cc of third_party is only a stand-in.
 _CC_INFO = CcInfo  # buildifier: disable=native-cc-info
+
+# What the build environment's clang++ finds by itself, and clang-tidy must be told.
+_HEADER_FLAGS = [
+    "--target=x86_64-conda-linux-gnu",
+    "--gcc-toolchain=" + PREFIX,
+    "--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % PREFIX,
+    "-isystem%s/include" % PREFIX,
+]
 
 def _clang_tidy_impl(target, ctx):
     if _CC_INFO not in target:
@@ -31,7 +41,7 @@ def _clang_tidy_impl(target, ctx):
                 "--config-file=" + ctx.file._config.path,
                 source.path,
                 "--",
-            ] + command[1:at] + command[at + 2:],
+            ] + _HEADER_FLAGS + command[1:at] + command[at + 2:],
             inputs = depset([source, ctx.file._config], transitive = headers),
             tools = [ctx.file._clang_tidy],
             outputs = [report],
@@ -44,7 +54,7 @@ def _clang_tidy_impl(target, ctx):
 clang_tidy = aspect(
     implementation = _clang_tidy_impl,
     attrs = {
-        "_clang_tidy": attr.label(default = "@deps//:bin/clang-tidy", allow_single_file = True),
+        "_clang_tidy": attr.label(default = "@tidy//:clang-tidy", allow_single_file = True),
         "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
     },
 )
