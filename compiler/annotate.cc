@@ -30,7 +30,10 @@ absl::StatusOr<MeshAttr> FindMesh(mlir::ArrayAttr meshes, std::string_view name)
 absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::string_view spec) {
   const absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
   if (status.ok()) return status;
-  return absl::InvalidArgumentError(absl::StrCat("cannot shard ", what, ": ", status.message()));
+  return absl::InvalidArgumentError(absl::StrCat(
+      "cannot shard ", what,
+      mesh.getMesh().name() == "mesh" ? "" : " on mesh '" + mesh.getMesh().name() + "'", ": ",
+      status.message()));
 }
 
 absl::Status NoMatch(std::string_view what, std::string_view pattern,

@@ -117,6 +117,9 @@ class Audit {
       if (parameter.name().starts_with("onnx::")) lost.push_back(parameter.name());
     }
     ReportLost(lost, "torch.onnx.export(..., dynamo=True, optimize=False)");
+    model_.notes.emplace_back(
+        "PyTorch's TorchScript exporter drops detach() without a trace; if the model calls it, "
+        "export with dynamo=True, optimize=False before training");
   }
 
   void CheckCalls() {
@@ -129,6 +132,31 @@ class Audit {
     for (const auto& [problem, node] : first_nodes) {
       problems_.push_back(absl::StrCat("at node ", Quoted(node), ", ", problem));
     }
+  }
+
+  // The optimizer removes the Identity that stands for detach(), but the calls that read its result
+  // still name it.
+  void CheckDetaches() {
+    const auto is_detach = [](std::string_view name) {
+      return name == "detach" || name.starts_with("detach_");
+    };
+    NameSet from_parameters;
+    for (const auto& [name, parameter] : parameters_) from_parameters.insert(name);
+    bool kept = false;
+    const onnx::NodeProto* reader = nullptr;
+    for (const onnx::NodeProto& node : graph_.node()) {
+      const FxCall call = SourceCall(node).value_or(FxCall());
+      kept |= call.function.starts_with("aten.detach");
+      const bool reads_trained = absl::c_any_of(
+          node.input(), [&](std::string_view input) { return from_parameters.contains(input); });
+      if (!reads_trained) continue;
+      from_parameters.insert(node.output().begin(), node.output().end());
+      if (reader == nullptr && absl::c_any_of(call.operands, is_detach)) reader = &node;
+    }
+    if (kept || reader == nullptr) return;
+    problems_.push_back(absl::StrCat("the detach() before node ", Quoted(reader->name()),
+                                     " was dropped; export with "
+                                     "torch.onnx.export(..., optimize=False)"));
   }
 
   // Tracing takes two arguments that are the same tensor for one input.
@@ -207,6 +235,7 @@ void AuditExport(const onnx::ModelProto& file, ImportedModel& model) {
   if (audit.has_signature()) {
     audit.CheckSignature();
     audit.CheckCalls();
+    audit.CheckDetaches();
     audit.CheckInputs();
   } else if (file.producer_name() == "pytorch") {
     audit.CheckTorchScriptExport();

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/import/node_lowering.h"
+#include "ir/dialect/interpreter.h"
 
 namespace apcc {
 namespace {
@@ -205,6 +206,8 @@ Lowered WrapIndices(Builder& b, Value indices, int64_t size) {
 Lowered Gather(NodeLowering& node) {
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, node.AxisAttribute(0));
   Value table = node.input(0);
+  // Our own attribute, for an embedding: there a negative id is a mistake.
+  if (!node.attributes.Flag("wrap", true)) return node.b.Gather(table, node.input(1), axis);
   ABSL_ASSIGN_OR_RETURN(Value indices, WrapIndices(node.b, node.input(1), ShapeOf(table)[axis]));
   return node.b.Gather(table, indices, axis);
 }
@@ -227,22 +230,61 @@ Lowered GatherElements(NodeLowering& node) {
   return b.Transpose(b.Gather(table, indices, rank - 1, rank - 1), AxisFromEnd(axis, rank));
 }
 
+// Whether each element of `x` is provably its own index along `dim`.
+bool CountsAlong(Value x, int64_t dim) {
+  if (RankOf(x) == 1) {
+    const absl::StatusOr<HostTensor> values = EvaluateConstant(x);
+    return values.ok() && llvm::equal(values->ints, llvm::seq(values->size()));
+  }
+  if (auto broadcast = x.getDefiningOp<BroadcastOp>()) {
+    const int64_t* kept = llvm::find(broadcast.getDims(), dim);
+    return kept != broadcast.getDims().end() &&
+           CountsAlong(broadcast.getInput(), kept - broadcast.getDims().begin());
+  }
+  auto reshape = x.getDefiningOp<ReshapeOp>();
+  if (!reshape) return false;
+  const ArrayRef<int64_t> before = ShapeOf(reshape.getInput());
+  for (int64_t d = 0; d < std::ssize(before); ++d) {
+    if (before[d] == ShapeOf(x)[dim] &&
+        ElementCount(before.take_front(d)) == ElementCount(ShapeOf(x).take_front(dim))) {
+      return CountsAlong(reshape.getInput(), d);
+    }
+  }
+  return false;
+}
+
+// The ith index of every tuple. Exporters stack the indices, which this undoes.
+Value Component(Builder& b, Value tuples, int64_t i) {
+  const int64_t last = RankOf(tuples) - 1;
+  auto stack = tuples.getDefiningOp<ConcatOp>();
+  const bool stacked =
+      stack && stack.getDim() == last && std::ssize(stack.getInputs()) == ShapeOf(tuples)[last];
+  return DropAxis(b, stacked ? stack.getInputs()[i] : b.Slice(tuples, last, i, 1), last);
+}
+
 // The indexed axes are merged, and each tuple of indices becomes one index.
 Lowered GatherND(NodeLowering& node) {
   Builder& b = node.b;
   const ArrayRef<int64_t> shape = ShapeOf(node.input(0));
   Value tuples = b.Convert(node.input(1), proto::I64);
   const int64_t last = RankOf(tuples) - 1;
-  const int64_t batch = node.attributes.Int("batch_dims", 0);
+  int64_t batch = node.attributes.Int("batch_dims", 0);
   if (batch < 0 || batch > last || ShapeOf(tuples)[last] < 1 ||
       ShapeOf(tuples)[last] > std::ssize(shape) - batch ||
       ShapeOf(tuples).take_front(batch) != shape.take_front(batch)) {
     return Invalid("'indices' does not suit 'data' with batch_dims=", batch);
   }
-  const ArrayRef<int64_t> indexed = shape.slice(batch, ShapeOf(tuples)[last]);
+  SmallVector<Value> components;
+  for (int64_t i = 0; i < ShapeOf(tuples)[last]; ++i) components.push_back(Component(b, tuples, i));
+  // In mask[arange(batch), positions] the first index is a batch dimension, and can stay split.
+  while (components.size() > 1 && batch < last && ShapeOf(tuples)[batch] == shape[batch] &&
+         CountsAlong(components.front(), batch)) {
+    components.erase(components.begin());
+    ++batch;
+  }
+  const ArrayRef<int64_t> indexed = shape.slice(batch, components.size());
   Value flat;
-  for (auto [i, size] : llvm::enumerate(indexed)) {
-    Value index = DropAxis(b, b.Slice(tuples, last, static_cast<int64_t>(i), 1), last);
+  for (auto [index, size] : llvm::zip(components, indexed)) {
     ABSL_ASSIGN_OR_RETURN(index, WrapIndices(b, index, size));
     if (flat) {
       // An index past the end of its axis must not pick from the next row.

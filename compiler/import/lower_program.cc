@@ -67,7 +67,8 @@ absl::Status CheckSupported(const proto::Program& program) {
                     nodes.size() > 1 ? absl::StrCat(nodes.size(), " nodes, such as ") : "1 node, ",
                     Place(*nodes.front()));
   }
-  return absl::UnimplementedError(message);
+  return absl::UnimplementedError(
+      message + "\nRewrite those parts of the model with the operators in docs/models.md.");
 }
 
 // What a letter of Operator::inputs asks for, if `type` is not that.

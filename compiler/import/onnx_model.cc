@@ -38,16 +38,13 @@ bool IsStandardDomain(std::string_view domain) { return domain.empty() || domain
 NameSet FindSettings(const onnx::GraphProto& graph) {
   // From this input on.
   const absl::flat_hash_map<std::string_view, int> first_setting = {
-      {"Clip", 1},       {"ConstantOfShape", 0},
-      {"CumSum", 1},     {"Dropout", 1},
-      {"Expand", 1},     {"Pad", 1},
-      {"Range", 0},      {"ReduceMax", 1},
-      {"ReduceMean", 1}, {"ReduceMin", 1},
-      {"ReduceSum", 1},  {"Reshape", 1},
-      {"SequenceAt", 1}, {"Slice", 1},
-      {"Split", 1},      {"SplitToSequence", 1},
-      {"Squeeze", 1},    {"Tile", 1},
-      {"Trilu", 1},      {"Unsqueeze", 1}};
+      {"Clip", 1},       {"ConstantOfShape", 0}, {"CumSum", 1},
+      {"Dropout", 1},    {"Expand", 1},          {"Pad", 1},
+      {"Pow", 1},        {"Range", 0},           {"ReduceMax", 1},
+      {"ReduceMean", 1}, {"ReduceMin", 1},       {"ReduceSum", 1},
+      {"Reshape", 1},    {"SequenceAt", 1},      {"Slice", 1},
+      {"Split", 1},      {"SplitToSequence", 1}, {"Squeeze", 1},
+      {"Tile", 1},       {"Trilu", 1},           {"Unsqueeze", 1}};
   NameSet settings;
   for (int n = graph.node_size() - 1; n >= 0; --n) {
     const onnx::NodeProto& node = graph.node(n);
@@ -182,9 +179,13 @@ class Converter {
     node.set_op(IsStandardDomain(from.domain())
                     ? from.op_type()
                     : absl::StrCat(from.domain(), "::", from.op_type()));
-    // PyTorch exports detach() as an Identity.
-    if (node.op() == "Identity" && SourceCall(from).value_or(FxCall()).function == "aten.detach") {
-      node.set_op("StopGradient");
+    // PyTorch exports detach() as an Identity, and an embedding as a Gather.
+    const std::string_view function = SourceCall(from).value_or(FxCall()).function;
+    if (node.op() == "Identity" && function == "aten.detach") node.set_op("StopGradient");
+    if (node.op() == "Gather" && function == "aten.embedding") {
+      proto::Node::Attribute& wrap = *node.add_attributes();
+      wrap.set_name("wrap");
+      wrap.add_ints(0);
     }
     *node.mutable_inputs() = from.input();
     *node.mutable_outputs() = from.output();

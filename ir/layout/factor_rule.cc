@@ -1,5 +1,6 @@
 #include "ir/layout/factor_rule.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace apcc {
@@ -26,6 +27,14 @@ class DimCursor {
     if (left_ == 1 && ++dim_ < shape_.size()) left_ = shape_[dim_];
   }
   void TakeRestWhole(FactorRule& rule) { Take(rule.AddFactor(left_, FactorKind::kWhole), left_); }
+  // Hands out a dimension of size 1 that `other` lacks. As a factor of one of its dimensions, it
+  // can stay split: a batch of one example is on one rank before and after it is flattened.
+  void TakeUnit(FactorRule& rule, DimCursor& other) {
+    if (other.shape_.empty()) return TakeRestWhole(rule);
+    const int factor = rule.AddFactor(1, FactorKind::kParallel);
+    other.factors_[std::min(other.dim_, other.shape_.size() - 1)].push_back(factor);
+    Take(factor, 1);
+  }
 
  private:
   absl::Span<const int64_t> shape_;
@@ -61,18 +70,20 @@ FactorRule FactorRule::Reshape(absl::Span<const int64_t> from, absl::Span<const 
   DimCursor a(from, operand);
   DimCursor b(to, rule.result);
   while (!a.done() || !b.done()) {
-    if (a.done() || b.done()) {
-      (a.done() ? b : a).TakeRestWhole(rule);
+    const bool a_is_unit = !a.done() && a.left() == 1;
+    if (a_is_unit != (!b.done() && b.left() == 1)) {
+      (a_is_unit ? a : b).TakeUnit(rule, a_is_unit ? b : a);
       continue;
     }
     const int64_t common = std::gcd(a.left(), b.left());
-    if (a.taken() == b.taken() && (common > 1 || a.left() == b.left())) {
+    if (a_is_unit || (a.taken() == b.taken() && common > 1)) {
       const int factor = rule.AddFactor(common, FactorKind::kParallel);
       a.Take(factor, common);
       b.Take(factor, common);
     } else {
-      // A dimension of size 1, or boundaries that do not line up: catch up on the lagging side.
-      (a.taken() * a.left() <= b.taken() * b.left() ? a : b).TakeRestWhole(rule);
+      // The boundaries do not line up: catch up on the lagging side.
+      const bool a_lags = b.done() || (!a.done() && a.taken() * a.left() <= b.taken() * b.left());
+      (a_lags ? a : b).TakeRestWhole(rule);
     }
   }
   return rule;

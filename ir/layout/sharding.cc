@@ -117,8 +117,11 @@ std::vector<DimLayout> DimLayout::Split(absl::Span<const int64_t> sizes) const {
   for (size_t p = 0; p < sizes.size(); ++p) {
     Factors part;
     int64_t wanted = sizes[p];
-    // The last part also takes trailing factors of size 1.
-    while (!rest.empty() && (wanted > 1 || p + 1 == sizes.size())) {
+    // A factor of size 1 goes to a part of that size, else to the next part, else to the last.
+    auto takes_unit = [&] {
+      return p + 1 == sizes.size() || (sizes[p] == 1 && rest.back().size == 1);
+    };
+    while (!rest.empty() && (wanted > 1 || takes_unit())) {
       Factor& next = rest.back();
       if (wanted % next.size == 0) {
         wanted /= next.size;

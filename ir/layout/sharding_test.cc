@@ -73,6 +73,18 @@ TEST(ShardingTest, AnAxisSplitsIntoPartsAtAReshape) {
   EXPECT_EQ(FormatSharding(assignment.Result(flat.mesh)), "[2{tp(2@2)}, 2{tp(2@1)}, 8]");
 }
 
+TEST(ShardingTest, ABatchOfOneStaysSplitWhenFlattened) {
+  auto reshaped = [](const Sharding& from, const Shape& to) {
+    const FactorRule rule = FactorRule::Reshape(from.shape(), to);
+    Assignment assignment(rule);
+    assignment.Adopt(rule.operands[0], from.dims);
+    return assignment.Result(from.mesh);
+  };
+  const Sharding rows = On("dp=2", "[1{dp}, 14, 8]");
+  EXPECT_EQ(FormatSharding(reshaped(rows, {14, 8})), "[1{dp}*14, 8]");
+  EXPECT_EQ(reshaped(reshaped(rows, {14, 8}), {1, 14, 8}), rows);
+}
+
 TEST(ShardingTest, SpecsAreChecked) {
   auto error = [](std::string_view spec) {
     return std::string(ParseSpec(MeshOf("dp=2,tp=2"), spec, {4, 6}).status().message());
@@ -106,8 +118,8 @@ TEST(ShardingTest, ShardsCoverEveryElementEquallyOften) {
 TEST(FactorRuleTest, AReshapeMovesNoElementBetweenRanks) {
   std::mt19937 random(2);
   const Mesh mesh = MeshOf("a=3,b=4");
-  const std::vector<Shape> shapes = {{72},       {6, 12},   {12, 6}, {4, 18},
-                                     {2, 1, 36}, {3, 8, 3}, {9, 8}};
+  const std::vector<Shape> shapes = {{72},    {1, 72}, {9, 8, 1},  {4, 1, 1, 18}, {6, 12},
+                                     {12, 6}, {4, 18}, {2, 1, 36}, {3, 8, 3},     {9, 8}};
   for (int trial = 0; trial < 1000; ++trial) {
     const Shape& from = shapes[Below(random, std::ssize(shapes))];
     const FactorRule rule = FactorRule::Reshape(from, shapes[Below(random, std::ssize(shapes))]);

@@ -17,7 +17,6 @@ bool IsUniform(const HostTensor& tensor) {
   return llvm::all_equal(tensor.ints) && llvm::all_equal(llvm::map_range(tensor.floats, bits));
 }
 
-// An op that fails is left to fail at run time, under its name.
 absl::StatusOr<HostTensor> Evaluate(Computation op, ArrayRef<HostTensor> operands) {
   return op.evaluate(llvm::to_vector_of<const HostTensor*>(llvm::make_pointer_range(operands)));
 }
@@ -47,6 +46,15 @@ HostTensor ConstantFolder::ValueOf(Value value) const {
   if (CountOf(value) == 0) return HostTensor::Zeros(ElementTypeOf(value), ShapeOf(value));
   if (known_.contains(value)) return known_.at(value);
   return *value.getDefiningOp<Computation>().evaluate({});
+}
+
+std::optional<int64_t> ConstantFolder::IndexOutside(GatherOp gather) const {
+  if (!IsKnown(gather.getIndices())) return std::nullopt;
+  const HostTensor indices = ValueOf(gather.getIndices());
+  for (int64_t index : indices.ints) {
+    if (index < 0 || index >= ShapeOf(gather.getTable())[gather.getAxis()]) return index;
+  }
+  return std::nullopt;
 }
 
 Value ConstantFolder::Fold(Builder& builder, Computation op) {

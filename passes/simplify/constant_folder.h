@@ -13,6 +13,8 @@ class ConstantFolder {
  public:
   // A constant to replace the op's result, or null.
   Value Fold(Builder& builder, Computation op);
+  // An index of the gather that is known to be outside its table.
+  std::optional<int64_t> IndexOutside(GatherOp gather) const;
   // Must be called before a value is erased.
   void Forget(Value value) { known_.erase(value); }
 

@@ -95,12 +95,12 @@ Value Simplify(Builder& b, EinsumOp op) {
                             operands[1]);
 }
 
-// Whether the operand is the same all along the factor.
-bool RepeatsAlong(Value operand, const TensorFactors& factors, int factor) {
+// Whether the factor is all of its dimension in the operand, which is the same all along it.
+bool RepeatsAlong(Value operand, const TensorFactors& factors, int factor, int64_t size) {
   auto broadcast = Producer<BroadcastOp>(operand);
   return llvm::all_of(llvm::enumerate(factors), [&](const auto& dim) {
     if (!llvm::is_contained(dim.value(), factor)) return true;
-    return dim.value().size() == 1 &&
+    return ShapeOf(operand)[dim.index()] == size &&
            (SplatValue(operand) ||
             (broadcast && !llvm::is_contained(broadcast.getDims(), dim.index())));
   });
@@ -117,12 +117,18 @@ Value SinkBroadcast(Builder& b, Computation op) {
   }
   const FactorRule rule = op.getFactorRule();
   SmallVector<int> repeated;
-  for (const DimFactors& dim : rule.result) {
-    if (dim.size() == 1 && rule.sizes[dim[0]] > 1 && rule.kinds[dim[0]] == FactorKind::kParallel &&
-        llvm::all_of_zip(op->getOperands(), rule.operands, [&](Value v, const TensorFactors& f) {
-          return RepeatsAlong(v, f, dim[0]);
-        })) {
-      repeated.push_back(dim[0]);
+  for (int factor = 0; factor < std::ssize(rule.sizes); ++factor) {
+    const int64_t size = rule.sizes[factor];
+    auto spans = [&](const DimFactors& dim, int64_t dim_size) {
+      return !llvm::is_contained(dim, factor) || dim_size == size;
+    };
+    auto repeats = [&](Value v, const TensorFactors& f) {
+      return RepeatsAlong(v, f, factor, size);
+    };
+    if (size > 1 && rule.kinds[factor] == FactorKind::kParallel &&
+        llvm::all_of_zip(rule.result, ShapeOf(result), spans) &&
+        llvm::all_of_zip(op->getOperands(), rule.operands, repeats)) {
+      repeated.push_back(factor);
     }
   }
   if (repeated.empty()) return nullptr;
@@ -130,7 +136,7 @@ Value SinkBroadcast(Builder& b, Computation op) {
   auto narrowed = [&](Value value, const TensorFactors& factors) {
     SmallVector<int64_t> shape(ShapeOf(value));
     for (auto [size, dim] : llvm::zip(shape, factors)) {
-      if (llvm::is_contained(repeated, dim[0])) size = 1;
+      if (llvm::any_of(dim, [&](int f) { return llvm::is_contained(repeated, f); })) size = 1;
     }
     return b.Type(ElementTypeOf(value), shape);
   };
@@ -180,6 +186,14 @@ struct SimplifyPass : impl::SimplifyPassBase<SimplifyPass> {
       next = previous != nullptr ? std::next(previous->getIterator()) : body.begin();
     }
     EraseUnused(body);
+    for (GatherOp gather : getOperation().getOps<GatherOp>()) {
+      if (const std::optional<int64_t> index = folder.IndexOutside(gather)) {
+        gather.emitError("index ")
+            << *index << " is outside a table of " << ShapeOf(gather.getTable())[gather.getAxis()]
+            << " rows, whatever the inputs; check the sizes given with --dim";
+        return signalPassFailure();
+      }
+    }
     mlir::IRRewriter rewriter(&getContext());
     mlir::eliminateCommonSubExpressions(rewriter, getAnalysis<mlir::DominanceInfo>(),
                                         getOperation());

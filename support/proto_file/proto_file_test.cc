@@ -51,6 +51,7 @@ TEST(ProtoFileTest, ReadsBinaryThatLooksLikeText) {
 TEST(ProtoFileTest, ReadsWhatWindowsWrites) {
   EXPECT_EQ(Parsed("\xef\xbb\xbf# A comment.\r\nloss: 'nll'\r\n").loss(), "nll");
   EXPECT_EQ(Parsed("\xef\xbb\xbf{\r\n\"loss\": \"nll\"}\r\n").loss(), "nll");
+  EXPECT_EQ(Parsed("# A comment.\rloss: 'nll'\r").loss(), "nll");
   for (const bool big_endian : {false, true}) {
     EXPECT_EQ(Parsed(Utf16(u"\ufeffloss: 'é损😀'\r\n", big_endian)).loss(), "é损😀");
     EXPECT_EQ(Parsed(Utf16(u"loss: 'nll'", big_endian)).loss(), "nll");

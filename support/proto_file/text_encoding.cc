@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 
 namespace apcc {
@@ -45,9 +46,7 @@ std::optional<std::string> FromUtf16(std::string_view bytes, bool big_endian) {
   return text;
 }
 
-}  // namespace
-
-std::optional<std::string> DecodeText(std::string_view bytes) {
+std::optional<std::string> ToUtf8(std::string_view bytes) {
   if (absl::ConsumePrefix(&bytes, "\xff\xfe")) return FromUtf16(bytes, /*big_endian=*/false);
   if (absl::ConsumePrefix(&bytes, "\xfe\xff")) return FromUtf16(bytes, /*big_endian=*/true);
   // Without a mark, UTF-16 shows in its first character, which is ASCII.
@@ -57,6 +56,15 @@ std::optional<std::string> DecodeText(std::string_view bytes) {
   absl::ConsumePrefix(&bytes, "\xef\xbb\xbf");
   if (!IsText(bytes)) return std::nullopt;
   return std::string(bytes);
+}
+
+}  // namespace
+
+std::optional<std::string> DecodeText(std::string_view bytes) {
+  std::optional<std::string> text = ToUtf8(bytes);
+  // Protobuf ends a comment only at a line feed, so one would swallow a file of bare returns.
+  if (text) absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &*text);
+  return text;
 }
 
 }  // namespace apcc

@@ -154,9 +154,15 @@ def test_wrong_data(refused, gpt2, gpt2_plan, tmp_path, fault):
     assert "labels" in refused("run", gpt2_plan, "--data", data)
 
 
-def test_an_id_outside_its_table_fails_the_run(refused, gpt2, gpt2_plan, tmp_path):
+def test_more_positions_than_the_table_has(refused, dynamic_gpt2):
+    message = refused("compile", dynamic_gpt2.model_file, "--dim", "batch=2", "--dim", "seq=40")
+    assert "index 32 is outside a table of 32 rows" in message
+
+
+@pytest.mark.parametrize("bad_id", [4321, -100])
+def test_an_id_outside_its_table_fails_the_run(refused, gpt2, gpt2_plan, tmp_path, bad_id):
     # Only the ranks with the last rows see it, in the second step. The others must not hang.
     x, data = gpt2.data["x"].clone(), tmp_path / "data.safetensors"
-    x[2 * models.GPT2_BATCH - 1, 3] = 4321
+    x[2 * models.GPT2_BATCH - 1, 3] = bad_id
     save_file(gpt2.data | {"x": x}, data)
-    assert "4321" in refused("run", gpt2_plan, "--data", data, "--steps", 3, status=FAILED)
+    assert str(bad_id) in refused("run", gpt2_plan, "--data", data, "--steps", 3, status=FAILED)

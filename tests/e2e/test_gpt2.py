@@ -125,3 +125,32 @@ def test_transformers_loads_the_saved_weights(gpt2, gpt2_plan, tmp_path):
     assert not report["missing_keys"]
     assert not report["unexpected_keys"]
     assert weight_mismatches(loaded.state_dict(), gpt2.pytorch().weights, gpt2.model) == []
+
+
+class MaskedGpt2(GPT2LMHeadModel):
+    def forward(self, x, attention_mask, labels):
+        return (
+            super().forward(x, attention_mask=attention_mask, labels=labels, use_cache=False).loss
+        )
+
+
+def test_a_split_attention_mask_needs_no_communication(tmp_path):
+    plain, data = models.gpt2(), models.gpt2_data()
+    model = MaskedGpt2(plain.config).eval()
+    model.load_state_dict(plain.state_dict())
+    # Padded on the left, up to the first label that counts.
+    mask = (data["labels"].roll(-1, dims=1) != -100).long()
+    mask[:, -1] = 1
+    data = {"x": data["x"], "attention_mask": mask, "labels": data["labels"]}
+    problem = Problem.export(tmp_path, model, data, models.GPT2_BATCH)
+    estimate = problem.assert_matches_pytorch(tmp_path, *DP2_TP2, "--shard", "attention_mask=dp,_")
+    assert_only_needed_collectives(estimate, model, dp=2, tp=2)
+
+
+def test_a_batch_of_one_stays_on_its_rank(dynamic_gpt2, tmp_path):
+    data, data_file = models.gpt2_data(batch=1), tmp_path / "data.safetensors"
+    save_file(data, data_file)
+    resized = replace(dynamic_gpt2, data=data, data_file=data_file, batch=1)
+    dims = ("--dim", "batch=1", "--dim", f"seq={models.GPT2_SEQUENCE}")
+    estimate = resized.assert_matches_pytorch(tmp_path, *DP2_TP2, *dims)
+    assert_only_needed_collectives(estimate, resized.model, dp=2, tp=2)

@@ -192,7 +192,7 @@ TEST_F(CommandLineTest, EveryLoadVerifies) {
 TEST_F(CommandLineTest, CheckReportsBothLosses) {
   EXPECT_EQ(Output("check model --dim batch=4 --mesh dp=2 --shard x=dp,_ --optimizer momentum "
                    "--data data --steps 1 --json"),
-            R"({"ok":true,"steps":[{"step":0,"loss":8.0,"oracle_loss":8.0}]})"
+            R"({"ok":true,"steps":[{"step":0,"loss":8.0,"oracle_loss":8.0}],"warnings":[]})"
             "\n");
 }
 

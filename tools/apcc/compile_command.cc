@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <vector>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -21,6 +24,23 @@ std::string Describe(const Compiled& compiled) {
       "a training plan (",
       absl::AsciiStrToLower(proto::Optimizer::Kind_Name(compiled.job.optimizer().kind())),
       ", minimizing ", plan.tensors(plan.loss()).name(), ") for ", ranks);
+}
+
+// Ranks along an axis that splits nothing all do the same work, which is seldom what was meant.
+std::vector<std::string> IdleAxisWarnings(const plan::Plan& plan) {
+  std::vector<std::string> warnings;
+  for (const Mesh& mesh : plan.meshes()) {
+    for (const auto& [name, size] : mesh.axes()) {
+      const Axes axis = {mesh.WholeAxis(mesh.FindAxis(name).value_or(0))};
+      const bool used = std::ranges::any_of(plan.shardings(), [&](const Sharding& sharding) {
+        return sharding.mesh == mesh && AnyOverlap(sharding.SplitAxes(), axis);
+      });
+      if (used || size == 1) continue;
+      warnings.push_back(absl::StrCat("nothing is split over the axis ", name, ", so its ", size,
+                                      " ranks repeat the same work; name it in a --shard"));
+    }
+  }
+  return warnings;
 }
 
 class CompileCommand : public Command {
@@ -60,6 +80,7 @@ class CompileCommand : public Command {
           console.Print(absl::StrCat("Wrote ", plan_path_, ": ", Describe(compiled), ".\n\n",
                                      LayoutTable(plan.message(), plan.shardings()), "\n")));
     }
+    console.Warnings(IdleAxisWarnings(plan));
     return PrintEstimate(estimate, json_, console);
   }
 

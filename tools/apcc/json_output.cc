@@ -46,6 +46,7 @@ std::string CheckJson(const CheckReport& report) {
     }
     json["steps"].push_back(entry);
   }
+  json["warnings"] = report.warnings;
   if (report.difference) json["difference"] = DifferenceJson(*report.difference);
   return Line(json);
 }
