@@ -28,7 +28,7 @@ absl::StatusOr<MeshAttr> FindMesh(mlir::ArrayAttr meshes, std::string_view name)
 }
 
 absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::string_view spec) {
-  const absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
+  absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
   if (status.ok()) return status;
   return absl::InvalidArgumentError(absl::StrCat(
       "cannot shard ", what,
@@ -123,6 +123,7 @@ absl::Status AnnotateOps(const proto::Job& job, const LoweredProgram& lowered,
     }
     if (matched) continue;
     std::vector<std::string> names;
+    names.reserve(lowered.nodes.size());
     for (const LoweredNode& node : lowered.nodes) names.push_back(node.name);
     return NoMatch("node", annotation.pattern(), names);
   }

@@ -26,9 +26,9 @@ class Workspace {
 
   mlir::MLIRContext& context() { return context_; }
   LoweredProgram& lowered() { return lowered_; }
-  mlir::ModuleOp module() { return *lowered_.module; }
+  mlir::ModuleOp module() const { return *lowered_.module; }
   // The one program, until it is split into stages.
-  ProgramOp program() { return *module().getOps<ProgramOp>().begin(); }
+  ProgramOp program() const { return *module().getOps<ProgramOp>().begin(); }
 
  private:
   mlir::MLIRContext context_;

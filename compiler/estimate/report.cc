@@ -19,7 +19,7 @@ namespace {
 std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
 std::string MeshText(const Estimate& estimate) {
-  const std::string ranks = absl::StrCat(estimate.ranks, estimate.ranks == 1 ? " rank" : " ranks");
+  std::string ranks = absl::StrCat(estimate.ranks, estimate.ranks == 1 ? " rank" : " ranks");
   if (estimate.mesh.empty()) return ranks;
   auto axis_text = [](std::string* out, const Mesh::Axis& axis) {
     absl::StrAppend(out, Printable(axis.name), "=", axis.size);

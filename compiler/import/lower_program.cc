@@ -165,7 +165,7 @@ class Lowering {
 
   absl::Status AddNode(const proto::Node& node) {
     NodeLowering lowering{b_, Attributes(node)};
-    const absl::Status status = LowerNode(node, lowering);
+    absl::Status status = LowerNode(node, lowering);
     if (status.ok()) return status;
     std::vector<std::string> types;
     for (Value input : result_.nodes.back().inputs) {
