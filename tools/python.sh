@@ -4,5 +4,5 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 reference_env=$("$root/tools/env.sh" reference)
-export PYTHONPATH=$root PYTHONNOUSERSITE=1
+export PYTHONPATH=$root:$root/python PYTHONNOUSERSITE=1
 exec "$reference_env/bin/python" "$@"
