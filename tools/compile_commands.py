@@ -1,4 +1,4 @@
-"""Writes compile_commands.json for the given Bazel targets, and builds their generated headers."""
+"""Writes compile_commands.json for the given Bazel targets, and builds the generated headers."""
 
 import json
 import subprocess
@@ -25,7 +25,8 @@ def bazel(*arguments: str) -> str:
 def main() -> None:
     """Paths in the commands resolve from the checkout, through its bazel-out link."""
     targets = f"set({' '.join(sys.argv[1:] or ['//...'])})"
-    generators = bazel("query", "--noimplicit_deps", f"kind(genrule, deps({targets}))").split()
+    # All of them: following a test's dependencies would download Bazel's coverage tool.
+    generators = bazel("query", "kind(genrule, //...)").split()
     bazel("build", *generators)
 
     query = f"mnemonic(CppCompile, {targets})"
