@@ -9,51 +9,13 @@
 #include "compiler/annotate.h"
 #include "compiler/emit/emit_plan.h"
 #include "compiler/job/job.h"
+#include "compiler/pass_pipeline.h"
 #include "compiler/workspace.h"
 #include "ir/plan/verifier.h"
 #include "mlir/Support/Timing.h"
-#include "passes/passes.h"
-#include "passes/support/cluster_option.h"
 
 namespace apcc {
 namespace {
-
-// Whole tensors with shardings: what is computed, and where.
-void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const std::string& cluster) {
-  mlir::OpPassManager& program = passes.nest<ProgramOp>();
-  program.addPass(createSimplifyPass());
-  program.addPass(createRecognizePass({job.attention() == proto::Job::FUSED}));
-  program.addPass(createCompletePass({cluster, job.sequence_parallel(), /*explain=*/true}));
-}
-
-// The whole step, in primitives.
-void AddStepPasses(mlir::PassManager& passes, const proto::Job& job, const std::string&) {
-  mlir::OpPassManager& program = passes.nest<ProgramOp>();
-  AddTrainingPasses(program, job);
-  program.addPass(createDecomposePass());
-  program.addPass(createSimplifyPass());
-}
-
-// What each rank runs, in which order and in which memory.
-void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const std::string& cluster) {
-  mlir::OpPassManager& program = passes.nest<ProgramOp>();
-  program.addPass(createPartitionPass());
-  program.addPass(createHaloPass());
-  program.addPass(createReshardPass({cluster}));
-  program.addPass(createMergeAttentionPass());
-  program.addPass(job.has_bucket_bytes() ? createBucketPass({job.bucket_bytes()})
-                                         : createBucketPass());
-  program.addPass(createRematerializePass());
-  program.addPass(createResolveViewsPass());
-  program.addPass(createFusePass());
-  program.addPass(createStartupPass());
-  program.addPass(createSchedulePass({!job.no_overlap()}));
-  passes.addPass(createSplitStagesPass());
-  mlir::OpPassManager& stage = passes.nest<ProgramOp>();
-  stage.addPass(createReuseBuffersPass());
-  stage.addPass(createInsertSyncsPass());
-  stage.addPass(createPlanMemoryPass());
-}
 
 OtherNames FindOtherNames(const LoweredProgram& lowered) {
   OtherNames others;
@@ -102,7 +64,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   auto run = [&](const char* name, auto add_passes) {
     mlir::TimingScope scope = timing.nest(name);
     mlir::PassManager passes(&workspace.context());
-    add_passes(passes, job, ClusterToOption(cluster));
+    add_passes(passes, job, cluster);
     // The plan is verified in any case. Verifying the IR after each pass is for finding the
     // culprit.
     passes.enableVerifier(options.print_ir);

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/job/apply_job.h"
@@ -14,6 +13,7 @@
 #include "mlir/IR/Verifier.h"
 #include "passes/autodiff/trained.h"
 #include "passes/passes.h"
+#include "passes/support/job_option.h"
 
 namespace apcc {
 namespace {
@@ -75,18 +75,9 @@ absl::Status Workspace::Run(mlir::PassManager& passes) {
 
 void AddTrainingPasses(mlir::OpPassManager& passes, const proto::Job& job) {
   if (!job.has_optimizer()) return;
-  const proto::Optimizer& given = job.optimizer();
-  OptimizerPassOptions options;
-  options.kind = absl::AsciiStrToLower(proto::Optimizer::Kind_Name(given.kind()));
-  if (given.kind() == proto::Optimizer::ADAMW) options.weight_decay = 0.01;
-  if (given.has_lr()) options.lr = given.lr();
-  if (given.has_weight_decay()) options.weight_decay = given.weight_decay();
-  if (given.has_momentum()) options.momentum = given.momentum();
-  if (given.has_beta1()) options.beta1 = given.beta1();
-  if (given.has_beta2()) options.beta2 = given.beta2();
-  if (given.has_epsilon()) options.epsilon = given.epsilon();
-  passes.addPass(createAutodiffPass({job.output_gradients()}));
-  passes.addPass(createOptimizerPass(options));
+  const std::string option = JobToOption(job);
+  passes.addPass(createAutodiffPass({option}));
+  passes.addPass(createOptimizerPass({option}));
 }
 
 }  // namespace apcc

@@ -6,6 +6,9 @@ class ProgramPass<string name> : Pass<"apcc-" # name, "::apcc::ProgramOp">;
 def ClusterOption : Option<"cluster", "cluster", "std::string", [{"cpu"}],
                            "What reshards are priced on: a preset, or a Cluster as a text proto">;
 
+def JobOption : Option<"job", "job", "std::string", "",
+                       "A Job as a text proto, of which the pass reads its own settings">;
+
 def SimplifyPass : ProgramPass<"simplify"> {
   let summary = "Folds constants, merges movement ops, and removes repeated and unused work";
   let description = [{
@@ -21,6 +24,11 @@ def RecognizePass : ProgramPass<"recognize"> {
     it is made of. A remark names each attention that stays decomposed, or that reads a dense mask.
   }];
   let options = [Option<"attention", "attention", "bool", "true", "If false, attention stays as it is">];
+}
+
+def PrecisionPass : ProgramPass<"precision"> {
+  let summary = "Computes in 16 bits, and gives trained parameters f32 masters";
+  let options = [JobOption];
 }
 
 def CompletePass : ProgramPass<"complete"> {
@@ -39,6 +47,19 @@ def CompletePass : ProgramPass<"complete"> {
   ];
 }
 
+def EvaluationPass : ProgramPass<"evaluation"> {
+  let summary = "Turns the forward pass of training into that of evaluation";
+}
+
+def ShardWeightsPass : ProgramPass<"shard-weights"> {
+  let summary = "Gives each parameter the layout in which it is stored";
+  let description = [{
+    Expects a completed forward pass. ZeRO's axes are nested innermost in one factor of a parameter.
+    Ops read a `working_copy` wherever they need another layout, type or mesh than the stored one.
+  }];
+  let options = [JobOption, Option<"node_size", "node-size", "int64_t", "1", "The ranks in a node">];
+}
+
 def AutodiffPass : ProgramPass<"autodiff"> {
   let summary = "Appends the backward section";
   let description = [{
@@ -46,22 +67,13 @@ def AutodiffPass : ProgramPass<"autodiff"> {
     on, in the order in which the gradients become ready. A gradient has its value's layout.
     Assignments move to the end, since gradients read the state as it was.
   }];
-  let options = [Option<"output_gradients", "output-gradients", "bool", "false",
-                        "Also makes each gradient the output NAME:gradient">];
+  let options = [JobOption];
 }
 
 def OptimizerPass : ProgramPass<"optimizer"> {
   let summary = "Replaces `gradient` ops by the update section";
   let description = [{The formulas are torch.optim's. State has its parameter's layout.}];
-  let options = [
-    Option<"kind", "kind", "std::string", [{"sgd"}], "sgd, momentum, adam or adamw">,
-    Option<"lr", "lr", "double", "1e-3", "The learning rate">,
-    Option<"weight_decay", "weight-decay", "double", "0", "Decoupled for adamw, else L2">,
-    Option<"momentum", "momentum", "double", "0.9", "For momentum">,
-    Option<"beta1", "beta1", "double", "0.9", "For adam and adamw">,
-    Option<"beta2", "beta2", "double", "0.999", "For adam and adamw">,
-    Option<"epsilon", "epsilon", "double", "1e-8", "For adam and adamw">,
-  ];
+  let options = [JobOption];
 }
 
 def DecomposePass : ProgramPass<"decompose"> {
@@ -76,6 +88,20 @@ def PartitionPass : ProgramPass<"partition"> {
     are reduced once; any other use gets a `reshard` first. So does an operand whose layout does not
     suit its op, whichever pass made it.
   }];
+}
+
+def RecomputePass : ProgramPass<"recompute"> {
+  let summary = "Repeats parts of the forward pass in the backward section, to keep less";
+  let options = [JobOption];
+}
+
+def GatherWeightsPass : ProgramPass<"gather-weights"> {
+  let summary = "Replaces each `working_copy` by a cast and a gather, ahead of the layer's uses";
+  let description = [{
+    Expects a partitioned program. At ZeRO 3 a parameter is gathered for each visit to its layer, so
+    its release waits for no gradient. No later pass merges equal ops, so the gathers stay apart.
+  }];
+  let options = [JobOption];
 }
 
 def HaloPass : ProgramPass<"halo"> {
@@ -143,7 +169,10 @@ def SchedulePass : ProgramPass<"schedule"> {
     Sets `apcc.stream`: 1 for collectives that compute waits for, and 2 for gradient buckets, which
     would otherwise delay them. Everything else stays on stream 0.
   }];
-  let options = [Option<"overlap", "overlap", "bool", "true", "If false, all stays on stream 0">];
+  let options = [
+    Option<"overlap", "overlap", "bool", "true", "If false, all stays on stream 0">,
+    Option<"communicators", "communicators", "int", "1", "The streams that buckets take in turn">,
+  ];
 }
 
 def SplitStagesPass : Pass<"apcc-split-stages", "::mlir::ModuleOp"> {

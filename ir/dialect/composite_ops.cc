@@ -205,4 +205,15 @@ HostResult StopGradientOp::evaluate(HostInputs inputs) { return *inputs[0]; }
 Value StopGradientOp::differentiate(Builder&, Value, unsigned) { return nullptr; }
 Value StopGradientOp::decompose(Builder&) { return getInput(); }
 
+mlir::LogicalResult ByModeOp::verify() {
+  auto is_alike = [&](Value input) { return SameTensor(TypeOf(input), getType()); };
+  return Require(*this, llvm::all_of(getOperands(), is_alike), "must keep its inputs' type");
+}
+FactorRule ByModeOp::getFactorRule() { return FactorRule::Elementwise(ShapeOf(*this), 2); }
+HostResult ByModeOp::evaluate(HostInputs inputs) { return *inputs[0]; }
+Value ByModeOp::differentiate(Builder&, Value gradient, unsigned operand) {
+  return operand == 0 ? gradient : nullptr;
+}
+Value ByModeOp::decompose(Builder&) { return getTraining(); }
+
 }  // namespace apcc

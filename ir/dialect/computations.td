@@ -17,7 +17,7 @@ def IotaOp : Computation_Op<"iota", ""> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-def MapOp : Computation_Op<"map", "custom<Function>($function) $inputs"> {
+def MapOp : Computation_Op<"map", "custom<Function>($function) $inputs", ["passesPartialSums"]> {
   let summary = "A scalar function, applied to tensors of one shape";
   let arguments = (ins ProtoEnumAttr<"ScalarFunction">:$function, Variadic<Tensor>:$inputs);
 }
@@ -210,3 +210,8 @@ def StopGradientOp : Composite_Op<"stop_gradient", "$input"> {
 }
 
 #endif  // APCC_COMPUTATIONS_TD
+
+def ByModeOp : Composite_Op<"by_mode", "$training `or` $evaluation"> {
+  let summary = "The first input in training, and the second in evaluation";
+  let arguments = (ins Tensor:$training, Tensor:$evaluation);
+}

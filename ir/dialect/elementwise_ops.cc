@@ -99,6 +99,8 @@ mlir::LogicalResult MapOp::verify() {
   return Require(*this, TypesSuit(info.signature, types, ElementTypeOf(getType())),
                  "has element types that do not suit its function");
 }
+bool MapOp::passesPartialSums() { return (*this)->hasAttr(kReduceLaterAttr); }
+
 FactorRule MapOp::getFactorRule() {
   return FactorRule::Elementwise(ShapeOf(*this), getNumOperands());
 }

@@ -35,6 +35,8 @@ llvm::hash_code hash_value(const Sharding& sharding);  // NOLINT(readability-ide
 namespace apcc {
 
 inline constexpr llvm::StringLiteral kAnnotationAttr = "apcc.annotation";
+// On a map that is linear in its first operand: a partial sum is to be reduced only after it.
+inline constexpr llvm::StringLiteral kReduceLaterAttr = "apcc.reduce_later";
 
 // The states that random numbers are a function of. The first takes the run's seed.
 inline constexpr llvm::StringLiteral kSeedState = "random:seed";

@@ -18,7 +18,8 @@ def ProgramOp : Apcc_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerm
 
 def SectionOp : Apcc_Op<"section"> {
   let summary = "Begins a section. Ops before the first are in `forward`";
-  let arguments = (ins KeywordAttr<["startup", "forward", "backward", "update"]>:$kind);
+  let arguments = (ins KeywordAttr<["startup", "prologue", "forward", "backward", "weight_gradient",
+                                    "transfer", "update"]>:$kind);
   let assemblyFormat = "custom<Keyword>($kind) attr-dict";
 }
 
@@ -41,7 +42,8 @@ def StateOp : Apcc_Op<"state"> {
 
 def OutputOp : Apcc_Op<"output"> {
   let summary = "A tensor that each step gives";
-  let arguments = (ins StrAttr:$name, Tensor:$value, UnitAttr:$loss);
+  let description = [{A `statistic` is as Tensor.statistic in proto/plan.proto.}];
+  let arguments = (ins StrAttr:$name, Tensor:$value, UnitAttr:$loss, UnitAttr:$statistic);
   let assemblyFormat = "$name $value attr-dict `:` type($value)";
 }
 
@@ -76,6 +78,18 @@ def ReshardOp : Apcc_Op<"reshard", [Pure]> {
   let results = (outs Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
   let hasVerifier = 1;
+}
+
+def WorkingCopyOp : Apcc_Op<"working_copy", [Pure]> {
+  let summary = "A parameter in the type and the layout in which a mesh computes with it";
+  let description = [{
+    `layer` numbers the parameters that travel together, and `zero` is their ZeRO stage. The
+    gradient is reduced in `gradient_type`.
+  }];
+  let arguments = (ins Tensor:$parameter, IntAttr:$layer, IntAttr:$zero,
+                       ProtoEnumAttr<"ElementType">:$gradient_type);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "$parameter attr-dict `:` type($parameter) `->` type($result)";
 }
 
 def ReblockOp : Apcc_Op<"reblock", [Pure]> {
@@ -146,6 +160,12 @@ def AttentionBackwardOp : Apcc_Op<"attention_backward", [Pure]> {
 
 def YieldOp : Apcc_Op<"yield", [Pure, Terminator, HasParent<"FusionOp">]> {
   let summary = "A fusion's results";
+  let arguments = (ins Variadic<Tensor>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def AwaitOp : Apcc_Op<"await"> {
+  let summary = "Has compute wait for values from other streams, which frees what made them";
   let arguments = (ins Variadic<Tensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }

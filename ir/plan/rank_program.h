@@ -67,6 +67,7 @@ struct Expression {
 
 struct Wait {
   int event = 0;
+  int lag = 0;
 };
 
 struct Load {
@@ -142,6 +143,7 @@ struct Scan {
 
 struct Iota {
   std::vector<Run> values;
+  bool from_microbatch = false;
 };
 
 // Copies the `blocks` of a dense shard to or from a buffer that holds them one after another.
@@ -196,6 +198,7 @@ struct Section {
   // "forward", "backward", "update"...
   std::string name;
   std::vector<Instruction> instructions;
+  int mesh = 0;
 };
 
 struct Call {

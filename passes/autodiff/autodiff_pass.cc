@@ -5,6 +5,8 @@
 #include "passes/autodiff/trained.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/job_option.h"
+#include "passes/weights/gradient_path.h"
 
 namespace apcc {
 
@@ -71,6 +73,7 @@ Value Total(Builder& b, ArrayRef<Value> terms) {
 }
 
 Value Differentiate(Builder& b, Operation* op, Value gradient, unsigned operand) {
+  if (auto copy = llvm::dyn_cast<WorkingCopyOp>(op)) return BuildGradientPath(b, copy, gradient);
   // A reshard or a constraint is the identity; only the layout changes back.
   auto computation = llvm::dyn_cast<Computation>(op);
   Value result = computation ? computation.differentiate(b, gradient, operand) : gradient;
@@ -85,6 +88,8 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
   }
 
   mlir::LogicalResult AppendBackward(ProgramOp program) {
+    const std::optional<proto::Job> settings = JobFromOption(job.getValue(), program);
+    if (!settings) return mlir::failure();
     auto outputs = program.getOps<OutputOp>();
     const auto marked = llvm::find_if(outputs, [](OutputOp output) { return output.getLoss(); });
     if (marked == outputs.end()) return program.emitError("no output is marked as the loss");
@@ -126,7 +131,7 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
     for (auto [parameter, gradient] : gradients) {
       b.set_location(parameter.getLoc());
       b.Create<GradientOp>(parameter, gradient);
-      if (output_gradients) {
+      if (settings->output_gradients()) {
         b.Output((parameter.getDefiningOp<StateOp>().getName() + ":gradient").str(), gradient);
       }
     }

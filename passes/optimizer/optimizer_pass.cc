@@ -2,6 +2,7 @@
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/StringMap.h"
 #include "passes/passes.h"
+#include "passes/support/job_option.h"
 
 namespace apcc {
 
@@ -22,11 +23,30 @@ struct StepScalars {
 struct OptimizerPass : impl::OptimizerPassBase<OptimizerPass> {
   using Base::Base;
 
+  std::string kind;
+  double lr = 1e-3;
+  double weight_decay = 0;
+  double momentum = 0.9;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+
   void runOnOperation() override {
     if (mlir::failed(AppendUpdate(getOperation()))) signalPassFailure();
   }
 
   mlir::LogicalResult AppendUpdate(ProgramOp program) {
+    const std::optional<proto::Job> settings = JobFromOption(job.getValue(), program);
+    if (!settings) return mlir::failure();
+    const proto::Optimizer& given = settings->optimizer();
+    kind = llvm::StringRef(proto::Optimizer::Kind_Name(given.kind())).lower();
+    if (given.kind() == proto::Optimizer::ADAMW) weight_decay = 0.01;
+    if (given.has_lr()) lr = given.lr();
+    if (given.has_weight_decay()) weight_decay = given.weight_decay();
+    if (given.has_momentum()) momentum = given.momentum();
+    if (given.has_beta1()) beta1 = given.beta1();
+    if (given.has_beta2()) beta2 = given.beta2();
+    if (given.has_epsilon()) epsilon = given.epsilon();
     if (kind != "sgd" && kind != "momentum" && !IsAdam()) {
       return program.emitError("there is no optimizer named ") << kind;
     }
@@ -59,7 +79,7 @@ struct OptimizerPass : impl::OptimizerPassBase<OptimizerPass> {
     if (on != nullptr) type = WithSharding(type, Sharding::Replicated(on->mesh, {}));
     const std::string prefix = (on != nullptr ? on->mesh.name() : "") + ":";
     StepScalars scalars;
-    Value rate = b.State("hyperparameter", prefix + "lr", type, lr.getValue());
+    Value rate = b.State("hyperparameter", prefix + "lr", type, lr);
     scalars.step_size = rate;
     if (!IsAdam()) return scalars;
 

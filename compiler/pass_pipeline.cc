@@ -1,0 +1,55 @@
+#include "compiler/pass_pipeline.h"
+
+#include <string>
+
+#include "compiler/workspace.h"
+#include "passes/passes.h"
+#include "passes/support/cluster_option.h"
+#include "passes/support/job_option.h"
+
+namespace apcc {
+
+void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
+  const std::string settings = JobToOption(job);
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
+  program.addPass(createSimplifyPass());
+  program.addPass(createRecognizePass({job.attention() == proto::Job::FUSED}));
+  program.addPass(createPrecisionPass({settings}));
+  program.addPass(
+      createCompletePass({ClusterToOption(cluster), job.sequence_parallel(), /*explain=*/true}));
+  program.addPass(createShardWeightsPass({settings, cluster.devices_per_node()}));
+}
+
+void AddStepPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster&) {
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
+  AddTrainingPasses(program, job);
+  program.addPass(createDecomposePass());
+  program.addPass(createSimplifyPass());
+}
+
+void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
+  const std::string settings = JobToOption(job);
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
+  program.addPass(createPartitionPass());
+  program.addPass(createRecomputePass({settings}));
+  program.addPass(createGatherWeightsPass({settings}));
+  program.addPass(createHaloPass());
+  program.addPass(createReshardPass({ClusterToOption(cluster)}));
+  program.addPass(createMergeAttentionPass());
+  program.addPass(job.has_bucket_bytes() ? createBucketPass({job.bucket_bytes()})
+                                         : createBucketPass());
+  program.addPass(createRematerializePass());
+  program.addPass(createResolveViewsPass());
+  program.addPass(createFusePass());
+  program.addPass(createStartupPass());
+  program.addPass(
+      createSchedulePass({!job.no_overlap(), job.has_communicators() ? job.communicators() : 1}));
+  passes.addPass(createSplitStagesPass());
+
+  mlir::OpPassManager& stage = passes.nest<ProgramOp>();
+  stage.addPass(createReuseBuffersPass());
+  stage.addPass(createInsertSyncsPass());
+  stage.addPass(createPlanMemoryPass());
+}
+
+}  // namespace apcc

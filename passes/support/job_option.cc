@@ -1,0 +1,24 @@
+#include "passes/support/job_option.h"
+
+#include "absl/log/check.h"
+#include "google/protobuf/text_format.h"
+
+namespace apcc {
+
+std::string JobToOption(proto::Job job) {
+  job.clear_meshes();
+  job.clear_shard();
+  job.clear_ops();
+  std::string text;
+  CHECK(google::protobuf::TextFormat::PrintToString(job, &text));
+  return text;
+}
+
+std::optional<proto::Job> JobFromOption(std::string_view text, mlir::Operation* program) {
+  proto::Job job;
+  if (google::protobuf::TextFormat::ParseFromString(text, &job)) return job;
+  program->emitError("the job option is no Job");
+  return std::nullopt;
+}
+
+}  // namespace apcc
