@@ -7,8 +7,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/job/invalid.h"
+#include "compiler/job/validate_savings.h"
+#include "compiler/job/validate_training.h"
 #include "ir/layout/layout_proto.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
@@ -17,11 +19,6 @@ namespace apcc {
 namespace {
 
 constexpr double kBytesPerGigabit = 1e9 / 8;
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 // A preset wins over a file of the same name, so that a job means the same in every folder.
 bool NamesClusterFile(std::string_view text, const std::filesystem::path& folder) {
@@ -41,47 +38,6 @@ absl::StatusOr<Cluster> NamedCluster(const proto::Job& job, int64_t ranks) {
   absl::StatusOr<Cluster> cluster = Cluster::Create(std::move(message));
   if (!cluster.ok()) return Invalid(text, ": ", cluster.status().message());
   return cluster;
-}
-
-absl::Status ValidateOptimizer(const proto::Optimizer& optimizer) {
-  using Optimizer = proto::Optimizer;
-  const Optimizer::Kind kind = optimizer.kind();
-  if (kind == Optimizer::KIND_UNSPECIFIED || !Optimizer::Kind_IsValid(kind)) {
-    return Invalid(
-        "there are optimizer settings, but no optimizer; choose one with --optimizer "
-        "sgd|momentum|adam|adamw, or with `kind` in the job file");
-  }
-  const bool adam = kind == Optimizer::ADAM || kind == Optimizer::ADAMW;
-  const struct {
-    std::string_view name;
-    bool given;
-    double value;
-    bool below_one = false;
-    bool applies = true;
-    std::string_view owners;
-  } settings[] = {
-      {"lr", optimizer.has_lr(), optimizer.lr()},
-      {"weight decay", optimizer.has_weight_decay(), optimizer.weight_decay()},
-      {"momentum", optimizer.has_momentum(), optimizer.momentum(), false,
-       kind == Optimizer::MOMENTUM, "momentum"},
-      {"beta1", optimizer.has_beta1(), optimizer.beta1(), true, adam, "adam or adamw"},
-      {"beta2", optimizer.has_beta2(), optimizer.beta2(), true, adam, "adam or adamw"},
-      {"epsilon", optimizer.has_epsilon(), optimizer.epsilon(), false, adam, "adam or adamw"},
-  };
-  for (const auto& setting : settings) {
-    if (!setting.given) continue;
-    if (!setting.applies) {
-      return Invalid("the optimizer ", absl::AsciiStrToLower(Optimizer::Kind_Name(kind)),
-                     " has no ", setting.name, "; leave it out, or use --optimizer ",
-                     setting.owners);
-    }
-    if (!std::isfinite(setting.value) || setting.value < 0 ||
-        (setting.below_one && setting.value >= 1)) {
-      return Invalid("the optimizer's ", setting.name, " is ", setting.value,
-                     "; it must be at least 0 and ", setting.below_one ? "below 1" : "finite");
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status ValidateLimits(const proto::Job& job) {
@@ -140,6 +96,8 @@ absl::Status ValidateSequenceAxis(const std::string& axis, absl::Span<const Mesh
 absl::Status ValidatePatterns(const proto::Job& job) {
   for (const auto& [flag, patterns] : {std::pair{"--parameters", &job.parameters()},
                                        {"--stop-gradient", &job.stop_gradient()},
+                                       {"--freeze", &job.freeze()},
+                                       {"--train-only", &job.train_only()},
                                        {"--keep-output", &job.keep_outputs()}}) {
     if (std::ranges::count(*patterns, "") == 0) continue;
     return Invalid("a pattern of ", flag, " is empty; give a name, or a glob such as '*.weight'");
@@ -165,18 +123,6 @@ absl::Status ValidateInitializer(const proto::Initializer& initializer) {
   return absl::OkStatus();
 }
 
-absl::Status ValidateTraining(const proto::Job& job) {
-  if (job.has_optimizer()) return ValidateOptimizer(job.optimizer());
-  if (!job.loss().empty()) {
-    return Invalid("the loss ", Quoted(job.loss()),
-                   " is named, but nothing minimizes it; add --optimizer, or leave the loss out");
-  }
-  if (job.output_gradients()) {
-    return Invalid("an inference plan has no gradients for --output-gradients; add --optimizer");
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<proto::Job> ReadJob(const std::string& path) {
@@ -195,6 +141,7 @@ absl::Status ValidateJob(const proto::Job& job) {
   ABSL_RETURN_IF_ERROR(ValidateDims(job));
   ABSL_RETURN_IF_ERROR(ValidateLimits(job));
   ABSL_RETURN_IF_ERROR(ValidateTraining(job));
+  ABSL_RETURN_IF_ERROR(ValidateSavings(job));
   ABSL_RETURN_IF_ERROR(ValidatePatterns(job));
   for (const proto::Initializer& initializer : job.initializers()) {
     ABSL_RETURN_IF_ERROR(ValidateInitializer(initializer));

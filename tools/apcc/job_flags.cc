@@ -8,28 +8,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "compiler/job/invalid.h"
 #include "compiler/job/job.h"
 #include "ir/layout/layout_text.h"
 #include "support/names/names.h"
+#include "tools/apcc/flag_values.h"
 
 namespace apcc::cli {
 namespace {
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-// No flag unsets a setting, so those that a job file gives only its own optimizer go with it.
-void ChangeKind(proto::Optimizer::Kind kind, proto::Optimizer& optimizer) {
-  if (optimizer.kind() == kind) return;
-  optimizer.set_kind(kind);
-  if (kind != proto::Optimizer::MOMENTUM) optimizer.clear_momentum();
-  if (kind == proto::Optimizer::ADAM || kind == proto::Optimizer::ADAMW) return;
-  optimizer.clear_beta1();
-  optimizer.clear_beta2();
-  optimizer.clear_epsilon();
-}
 
 // The two numbers of "NAME(A,B)".
 std::optional<std::pair<double, double>> ArgumentsOf(std::string_view name, std::string_view text) {
@@ -119,27 +105,9 @@ std::vector<FlagGroup> JobFlags::Declare() {
                       "Outputs and inner values for the plan to give. A training plan otherwise "
                       "gives only its loss. Repeatable"},
                      keep_outputs_)}},
-      {"TRAINING",
-       {TextFlag({"--optimizer", "NAME",
-                  "Makes a training plan: sgd, momentum, adam or adamw, as in torch.optim"},
-                 optimizer_),
-        TextFlag({"--loss", "NAME", "The output to minimize. Default: the only scalar output"},
-                 loss_),
-        NumberFlag({"--lr", "X", "Default: 0.001"}, lr_),
-        NumberFlag({"--weight-decay", "X", "Default: 0.01 for adamw, else 0"}, weight_decay_),
-        NumberFlag({"--momentum", "X", "For momentum. Default: 0.9"}, momentum_),
-        NumberFlag({"--beta1", "X", "For adam and adamw. Default: 0.9"}, beta1_),
-        NumberFlag({"--beta2", "X", "For adam and adamw. Default: 0.999"}, beta2_),
-        NumberFlag({"--epsilon", "X", "For adam and adamw. Default: 1e-8"}, epsilon_),
-        RepeatedFlag({"--stop-gradient", "GLOB",
-                      "Values through which no gradient flows, as after detach(). Repeatable"},
-                     stop_gradient_),
-        SwitchFlag({"--output-gradients", "", "Give each gradient as the output NAME:gradient"},
-                   output_gradients_),
-        SwitchFlag({"--allow-unused-inputs", "", "Train although nothing reads an input"},
-                   allow_unused_inputs_),
-        SwitchFlag({"--allow-lost-updates", "", "Train although the export lost a buffer's update"},
-                   allow_lost_updates_)}},
+      training_.DeclareProblem(),
+      training_.DeclareOptimizer(),
+      savings_.Declare(),
       cluster_.Declare("cpu, with a device for each rank")};
 }
 
@@ -153,8 +121,8 @@ absl::StatusOr<proto::Job> JobFlags::Job() const {
   ABSL_RETURN_IF_ERROR(ApplyShards(job));
   ABSL_RETURN_IF_ERROR(ApplyAttention(job));
   ABSL_RETURN_IF_ERROR(ApplyParameters(job));
-  ABSL_RETURN_IF_ERROR(ApplyOptimizer(job));
-  ApplyTrainingProblem(job);
+  ABSL_RETURN_IF_ERROR(training_.Apply(job));
+  ABSL_RETURN_IF_ERROR(savings_.Apply(job));
   for (const std::string& pattern : keep_outputs_) job.add_keep_outputs(pattern);
   if (!sequence_parallel_.empty()) job.set_sequence_parallel(sequence_parallel_);
   if (bucket_bytes_) job.set_bucket_bytes(*bucket_bytes_);
@@ -206,15 +174,14 @@ absl::Status JobFlags::ApplyMesh(proto::Job& job) const {
 
 absl::Status JobFlags::ApplyShards(proto::Job& job) const {
   for (const std::string& text : shards_) {
-    // A name may hold '=', and a spec cannot.
-    const size_t equals = text.rfind('=');
-    if (equals == 0 || equals == std::string::npos) {
+    const std::optional<PatternValue> parts = SplitPatternValue(text);
+    if (!parts) {
       return Invalid("--shard: ", Quoted(text),
                      " is not GLOB=SPEC; write it as in --shard '*.c_fc.weight=_,tp'");
     }
     proto::ValueAnnotation* annotation = job.add_shard();
-    annotation->set_pattern(text.substr(0, equals));
-    annotation->set_spec(text.substr(equals + 1));
+    annotation->set_pattern(parts->pattern);
+    annotation->set_spec(parts->value);
   }
   return absl::OkStatus();
 }
@@ -232,46 +199,19 @@ absl::Status JobFlags::ApplyAttention(proto::Job& job) const {
 absl::Status JobFlags::ApplyParameters(proto::Job& job) const {
   for (const std::string& pattern : parameters_) job.add_parameters(pattern);
   for (const std::string& text : initializers_) {
-    const size_t equals = text.rfind('=');
+    const std::optional<PatternValue> parts = SplitPatternValue(text);
     std::optional<proto::TensorSource> source;
-    if (equals != 0 && equals != std::string::npos) source = ParseSource(text.substr(equals + 1));
-    if (!source) {
+    if (parts) source = ParseSource(parts->value);
+    if (!parts || !source) {
       return Invalid("--init: ", Quoted(text),
                      " is not GLOB=normal(MEAN,STDDEV), GLOB=uniform(LOW,HIGH) or GLOB=NUMBER; "
                      "write it as in --init '*.weight=normal(0,0.02)'");
     }
     proto::Initializer* initializer = job.add_initializers();
-    initializer->set_pattern(text.substr(0, equals));
+    initializer->set_pattern(parts->pattern);
     *initializer->mutable_source() = *std::move(source);
   }
   return absl::OkStatus();
-}
-
-absl::Status JobFlags::ApplyOptimizer(proto::Job& job) const {
-  if (!optimizer_.empty()) {
-    proto::Optimizer::Kind kind = proto::Optimizer::KIND_UNSPECIFIED;
-    if (!proto::Optimizer::Kind_Parse(absl::AsciiStrToUpper(optimizer_), &kind) ||
-        kind == proto::Optimizer::KIND_UNSPECIFIED) {
-      return Invalid("--optimizer: there is no optimizer ", Quoted(optimizer_),
-                     "; choose sgd, momentum, adam or adamw");
-    }
-    ChangeKind(kind, *job.mutable_optimizer());
-  }
-  if (lr_) job.mutable_optimizer()->set_lr(*lr_);
-  if (weight_decay_) job.mutable_optimizer()->set_weight_decay(*weight_decay_);
-  if (momentum_) job.mutable_optimizer()->set_momentum(*momentum_);
-  if (beta1_) job.mutable_optimizer()->set_beta1(*beta1_);
-  if (beta2_) job.mutable_optimizer()->set_beta2(*beta2_);
-  if (epsilon_) job.mutable_optimizer()->set_epsilon(*epsilon_);
-  return absl::OkStatus();
-}
-
-void JobFlags::ApplyTrainingProblem(proto::Job& job) const {
-  if (!loss_.empty()) job.set_loss(loss_);
-  for (const std::string& pattern : stop_gradient_) job.add_stop_gradient(pattern);
-  if (output_gradients_) job.set_output_gradients(true);
-  if (allow_unused_inputs_) job.set_allow_unused_inputs(true);
-  if (allow_lost_updates_) job.set_allow_lost_updates(true);
 }
 
 }  // namespace apcc::cli

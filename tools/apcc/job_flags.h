@@ -11,6 +11,8 @@
 #include "absl/status/statusor.h"
 #include "proto/job.pb.h"
 #include "tools/apcc/flag.h"
+#include "tools/apcc/savings_flags.h"
+#include "tools/apcc/training_flags.h"
 
 namespace apcc::cli {
 
@@ -39,8 +41,6 @@ class JobFlags {
   absl::Status ApplyShards(proto::Job& job) const;
   absl::Status ApplyAttention(proto::Job& job) const;
   absl::Status ApplyParameters(proto::Job& job) const;
-  absl::Status ApplyOptimizer(proto::Job& job) const;
-  void ApplyTrainingProblem(proto::Job& job) const;
 
   std::string job_path_;
   std::vector<std::string> dims_;
@@ -55,19 +55,8 @@ class JobFlags {
   std::vector<std::string> initializers_;
   std::vector<std::string> keep_outputs_;
 
-  std::string optimizer_;
-  std::string loss_;
-  std::optional<double> lr_;
-  std::optional<double> weight_decay_;
-  std::optional<double> momentum_;
-  std::optional<double> beta1_;
-  std::optional<double> beta2_;
-  std::optional<double> epsilon_;
-  std::vector<std::string> stop_gradient_;
-  bool output_gradients_ = false;
-  bool allow_unused_inputs_ = false;
-  bool allow_lost_updates_ = false;
-
+  TrainingFlags training_;
+  SavingsFlags savings_;
   ClusterFlags cluster_;
 };
 
