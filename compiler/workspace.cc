@@ -6,12 +6,12 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/freeze.h"
 #include "compiler/job/apply_job.h"
 #include "compiler/job/job.h"
 #include "compiler/select_values.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
-#include "passes/autodiff/trained.h"
 #include "passes/passes.h"
 #include "passes/support/job_option.h"
 
@@ -64,8 +64,7 @@ absl::Status Workspace::Import(const proto::Program& program, const proto::Job& 
   NameValues(lowered_);
   ABSL_RETURN_IF_ERROR(SelectOutputs(*source_, job, lowered_));
   ABSL_RETURN_IF_ERROR(StopParameters(job, lowered_));
-  MarkTrained(this->program());
-  return absl::OkStatus();
+  return SelectTrained(*source_, job, this->program(), notes_);
 }
 
 absl::Status Workspace::Run(mlir::PassManager& passes) {

@@ -17,6 +17,7 @@ namespace {
 using google::protobuf::Struct;
 
 constexpr std::string_view kAliases = "apcc.aliases";
+constexpr std::string_view kFrozen = "apcc.frozen";
 constexpr std::string_view kUpdates = "apcc.updates";
 
 absl::Status Damaged(std::string_view key, std::string_view why) {
@@ -54,6 +55,13 @@ absl::StatusOr<ExportMarks> ReadExportMarks(const onnx::ModelProto& file) {
   }
   ABSL_ASSIGN_OR_RETURN(const Struct updates, ReadObject(file, kUpdates));
   for (const auto& [name, output] : updates.fields()) marks.updates[name] = output.string_value();
+  ABSL_ASSIGN_OR_RETURN(const Struct frozen, ReadObject(file, kFrozen));
+  if (const auto list = frozen.fields().find("parameters"); list != frozen.fields().end()) {
+    for (const auto& name : list->second.list_value().values()) {
+      if (name.string_value().empty()) return Damaged(kFrozen, "lists something other than names");
+      marks.frozen.push_back(name.string_value());
+    }
+  }
   return marks;
 }
 
@@ -88,6 +96,19 @@ absl::Status ApplyExportMarks(const ExportMarks& marks, proto::Program& program)
   google::protobuf::erase_if(*program.mutable_outputs(),
                              [&](std::string_view name) { return next_values.contains(name); });
   return absl::OkStatus();
+}
+
+std::vector<std::string> RestoreFrozenParameters(const ExportMarks& marks,
+                                                 proto::Program& program) {
+  const absl::flat_hash_set<std::string_view> frozen(marks.frozen.begin(), marks.frozen.end());
+  std::vector<std::string> restored;
+  for (proto::Parameter& parameter : *program.mutable_parameters()) {
+    // One that the model updates itself, such as a teacher's moving average, stays a buffer.
+    if (!frozen.contains(parameter.name()) || !parameter.next().empty()) continue;
+    parameter.set_buffer(false);
+    restored.push_back(parameter.name());
+  }
+  return restored;
 }
 
 }  // namespace apcc

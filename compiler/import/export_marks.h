@@ -2,6 +2,7 @@
 //
 //   apcc.aliases  {"wte.weight": ["lm_head.weight"]}   the other names of a tied parameter
 //   apcc.updates  {"average": "average.next"}          the output that is a buffer's next value
+//   apcc.frozen   {"parameters": ["wpe.weight"]}       the buffers that are frozen parameters
 #ifndef APCC_COMPILER_IMPORT_EXPORT_MARKS_H_
 #define APCC_COMPILER_IMPORT_EXPORT_MARKS_H_
 
@@ -19,6 +20,7 @@ namespace apcc {
 struct ExportMarks {
   std::map<std::string, std::vector<std::string>> aliases;
   std::map<std::string, std::string> updates;
+  std::vector<std::string> frozen;
 };
 
 // Empty for a file from another exporter.
@@ -26,6 +28,9 @@ absl::StatusOr<ExportMarks> ReadExportMarks(const onnx::ModelProto& file);
 
 // An update's output ceases to be an output of the program.
 absl::Status ApplyExportMarks(const ExportMarks& marks, proto::Program& program);
+
+// Makes parameters again of the buffers that were frozen ones, and returns their names.
+std::vector<std::string> RestoreFrozenParameters(const ExportMarks& marks, proto::Program& program);
 
 }  // namespace apcc
 

@@ -21,6 +21,8 @@ inline constexpr int kProgramFormatVersion = 1;
 struct ImportedModel {
   // Weights stay in their files, as FileRanges with absolute paths.
   proto::Program program;
+  // The parameters that were exported with requires_grad=False. A training job must freeze them.
+  std::vector<std::string> frozen;
   // What the user should know about how the file was understood.
   std::vector<std::string> notes;
   // Not empty if training the program would not be training the model that was exported. It is a

@@ -230,6 +230,7 @@ absl::StatusOr<ImportedModel> ConvertOnnx(const onnx::ModelProto& model, const O
                      trained, ") are taken to be"));
   }
   AuditExport(model, imported);
+  imported.frozen = RestoreFrozenParameters(marks, program);
   return imported;
 }
 

@@ -35,6 +35,12 @@ TEST(ValidateJobTest, AcceptsWhatTorchAccepts) {
   EXPECT_THAT(ValidateJob(JobOf("optimizer { kind: MOMENTUM momentum: 1 } loss: 'l'")), IsOk());
 }
 
+TEST(ValidateJobTest, AcceptsSettingsThatHaveNothingToActOn) {
+  EXPECT_THAT(ValidateJob(JobOf("zero { stage: 1 keep_whole: true } recompute: RECOMPUTE_FULL")),
+              IsOk());
+  EXPECT_THAT(ValidateJob(JobOf("optimizer { kind: SGD lr_schedule { total_steps: 9 } }")), IsOk());
+}
+
 TEST(ValidateJobTest, NamesWhatIsWrong) {
   const std::pair<const char*, const char*> cases[] = {
       {"format_version: 2", "format version 2"},
@@ -46,6 +52,30 @@ TEST(ValidateJobTest, NamesWhatIsWrong) {
       {"optimizer { kind: ADAM beta2: 1 }", "below 1"},
       {"optimizer { kind: SGD momentum: 0.9 }", "sgd has no momentum"},
       {"optimizer { kind: MOMENTUM beta1: 0.9 }", "momentum has no beta1"},
+      {"optimizer { kind: SGD clip_norm: 0 }", "Leave it out for no clipping"},
+      {"optimizer { kind: SGD groups { lr: 1 } }", "has no pattern"},
+      {"optimizer { kind: SGD groups { pattern: 'w' } }", "changes nothing"},
+      {"optimizer { kind: SGD groups { pattern: 'w' lr: -1 } }", "lr of 'w' is -1"},
+      {"optimizer { kind: SGD lr_schedule { decay: COSINE } }", "add --total-steps"},
+      {"optimizer { kind: SGD lr_schedule { decay: LINEAR warmup_steps: 5 total_steps: 5 } }",
+       "must be larger"},
+      {"optimizer { kind: SGD lr_schedule { warmup_steps: -1 } }", "cannot be negative"},
+      {"optimizer { kind: SGD lr_schedule { final_ratio: 2 } }", "from 0 to 1"},
+      {"optimizer { kind: SGD loss_scaling { initial: 1e300 } }", "fit f32"},
+      {"optimizer { kind: SGD loss_scaling { growth_interval: 0 } }", "at least 1"},
+      {"zero { stage: 4 }", "0, 1, 2 or 3"},
+      {"zero { axes: ['dp', 'dp'] }", "'dp' twice"},
+      {"zero { group_size: 0 }", "--zero-group is 0"},
+      {"zero { keep_sharded_over: -2 }", "--reshard-after-forward is -2"},
+      {"zero { prefetch: -1 }", "--prefetch is -1"},
+      {"communicators: 9", "from 1 to 8"},
+      {"precision: F64", "f32, bf16 or f16"},
+      {"precision: BF16 gradient_precision: F16", "computed in bf16"},
+      {"recompute: 9", "RECOMPUTE_FULL"},
+      {"modules { pattern: 'm' }", "change nothing"},
+      {"modules { pattern: 'm' recompute: RECOMPUTE_AUTO }", "of the module 'm' must be"},
+      {"modules { pattern: 'm' zero_stage: 5 }", "of the module 'm' is 5"},
+      {"freeze: ''", "--freeze is empty"},
       {"loss: 'nll'", "add --optimizer"},
       {"dims { key: 'batch' value: -1 }", "'batch' is bound to -1"},
       {"memory_bytes: 0", "memory limit"},
@@ -110,6 +140,16 @@ TEST(ReadJobTest, FindsTheClusterBesideTheJob) {
     ASSERT_THAT(WriteProtoFile(testing::TempDir() + "/" + name, three_nodes), IsOk());
     ASSERT_THAT(WriteFileAtomically(job_path, std::string("cluster: '") + name + "'"), IsOk());
     EXPECT_EQ(ClusterOf(ReadJob(job_path).value(), 1).value().devices(), devices) << name;
+  }
+}
+
+TEST(ReadJobTest, SpellsOutAValueThatLacksItsPrefix) {
+  for (const char* text :
+       {"recompute: FULL", "modules { recompute: full }", R"({"recompute": "full"})"}) {
+    proto::Job job;
+    EXPECT_THAT(ParseProtoFile(text, "test", kJobFormatVersion, job),
+                IsInvalid("; write RECOMPUTE_FULL"))
+        << text;
   }
 }
 

@@ -20,12 +20,13 @@ bool IsParameter(Operation& op) {
   return state && state.getRole() == "parameter";
 }
 
-// The floats that depend on a parameter.
+// The floats that depend on a trained parameter.
 llvm::DenseSet<Value> FindActive(mlir::Block& body) {
   llvm::DenseSet<Value> active;
   for (Operation& op : body) {
     if (op.getNumResults() != 1 || !IsFloat(ElementTypeOf(op.getResult(0)))) continue;
-    if (IsParameter(op) ||
+    if (llvm::isa<StopGradientOp>(op)) continue;
+    if (op.hasAttr(kTrainedAttr) ||
         llvm::any_of(op.getOperands(), [&](Value v) { return active.contains(v); })) {
       active.insert(op.getResult(0));
     }
@@ -96,6 +97,10 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
     OutputOp loss = *marked;
 
     mlir::Block& body = *program.getBody();
+    // Only a program that was written by hand comes without marks.
+    if (llvm::none_of(body, [](Operation& op) { return op.hasAttr(kTrainedAttr); })) {
+      MarkTrained(program);
+    }
     const llvm::DenseSet<Value> active = FindActive(body);
     const auto forward = llvm::to_vector(llvm::make_pointer_range(body));
     Builder b(program, loss.getLoc());

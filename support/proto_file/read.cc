@@ -36,17 +36,29 @@ struct Fault {
   std::string cause;
 };
 
-// Protobuf's complaint about a text proto, with advice for the two commonest slips.
-std::string WithAdvice(std::string_view complaint) {
+// The values of an enum outside any message begin with its name, which is easily left out.
+std::string PrefixAdvice(std::string_view value, const pb::Descriptor& root) {
+  for (int i = 0; i < root.file()->enum_type_count(); ++i) {
+    const pb::EnumDescriptor& type = *root.file()->enum_type(i);
+    const std::string full = absl::AsciiStrToUpper(absl::StrCat(type.name(), "_", value));
+    if (type.FindValueByName(full) != nullptr) return absl::StrCat("; write ", full);
+  }
+  return "";
+}
+
+// Protobuf's complaint about a text proto of type `root`, with advice for the commonest slips.
+std::string WithAdvice(std::string_view complaint, const pb::Descriptor& root) {
   if (complaint.ends_with('.')) complaint.remove_suffix(1);
   const std::vector<std::string_view> parts = absl::StrSplit(complaint, '"');
   std::string cause(complaint);
   if (!cause.empty()) cause[0] = absl::ascii_tolower(cause[0]);
   if (cause.ends_with("got: ")) return cause + "the end of the file";
   if (parts.size() < 4) return cause;
-  if (absl::StrContains(parts[0], "enumeration value") &&
-      parts[1] != absl::AsciiStrToUpper(parts[1])) {
-    return absl::StrCat(cause, "; such values are written in capitals");
+  if (absl::StrContains(parts[0], "enumeration value")) {
+    const std::string advice = PrefixAdvice(parts[1], root);
+    const bool has_small_letters = parts[1] != absl::AsciiStrToUpper(parts[1]);
+    return cause +
+           (advice.empty() && has_small_letters ? "; such values are written in capitals" : advice);
   }
   const pb::Descriptor* type =
       pb::DescriptorPool::generated_pool()->FindMessageTypeByName(parts[1]);
@@ -60,13 +72,16 @@ std::string WithAdvice(std::string_view complaint) {
 
 class FirstFault : public pb::io::ErrorCollector {
  public:
+  explicit FirstFault(const pb::Descriptor& root) : root_(root) {}
+
   void RecordError(int line, pb::io::ColumnNumber column, std::string_view message) override {
     if (!fault_.cause.empty()) return;
-    fault_ = {line < 0 ? "" : absl::StrCat(line + 1, ":", column + 1), WithAdvice(message)};
+    fault_ = {line < 0 ? "" : absl::StrCat(line + 1, ":", column + 1), WithAdvice(message, root_)};
   }
   const Fault& fault() const { return fault_; }
 
  private:
+  const pb::Descriptor& root_;
   Fault fault_;
 };
 
@@ -94,9 +109,14 @@ std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Mes
         text, &message,
         {.ignore_unknown_fields = skip_unknown, .case_insensitive_enum_parsing = true});
     if (status.ok()) return std::nullopt;
-    return JsonFault(status.message(), text);
+    Fault fault = JsonFault(status.message(), text);
+    const std::vector<std::string> parts = absl::StrSplit(fault.cause, '\'');
+    if (parts.size() == 3 && absl::StrContains(parts[0], "enum")) {
+      fault.cause += PrefixAdvice(parts[1], *message.GetDescriptor());
+    }
+    return fault;
   }
-  FirstFault first;
+  FirstFault first(*message.GetDescriptor());
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&first);
   parser.AllowUnknownField(skip_unknown);

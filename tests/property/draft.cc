@@ -24,7 +24,7 @@ Named Draft::Parameter(const Shape& shape) {
 Named Draft::Buffer(const Shape& shape) {
   const std::string name = absl::StrCat("buffer", values.size());
   updates.emplace_back(b.Parameter(name, shape, UniformSource(0.5, 1.5), proto::F64), "");
-  return values.emplace_back(name, shape);
+  return values.emplace_back(updates.back().first, shape);
 }
 
 Named Draft::Op(std::string_view op, const std::vector<Named>& inputs, const Shape& shape,

@@ -2,11 +2,13 @@
 
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/layout_text.h"
 #include "ir/layout/random_layouts.h"
 #include "tests/property/draft.h"
+#include "tests/property/training_options.h"
 
 namespace apcc {
 namespace {
@@ -36,6 +38,7 @@ class CaseMaker {
     if (c.OneIn(2)) job_.set_cluster("h100:4x3");
     if (c.OneIn(8)) job_.set_attention(proto::Job::UNFUSED);
     if (c.OneIn(4)) job_.set_sequence_parallel(meshes_[0].axes().back().name);
+    has_modules_ = c.Below(4) > 0;
   }
 
   void AddInput(Choices c) {
@@ -48,7 +51,13 @@ class CaseMaker {
     AnnotateNewValues(c);
   }
 
-  void Grow(Choices c) {
+  void AddStep(Choices c) {
+    if (!has_modules_) return Grow(c);
+    const auto scope = d_.b.Module(absl::StrCat("layers.", results_.size() - 1));
+    Grow(c);
+  }
+
+  void Grow(Choices& c) {
     const Named x = c.OneIn(5) ? Earlier(c) : results_.back();
     const std::vector<Growth>& growths = c.OneIn(3) ? LayerGrowths() : TensorGrowths();
     const Growth growth = growths[c.Below(std::ssize(growths))];
@@ -81,6 +90,8 @@ class CaseMaker {
     }
     return made;
   }
+
+  const std::vector<Mesh>& meshes() const { return meshes_; }
 
  private:
   Named Earlier(Choices& c) { return results_[c.Below(std::ssize(results_))]; }
@@ -129,6 +140,8 @@ class CaseMaker {
   std::vector<Mesh> meshes_;
   // One value in this many is annotated.
   int64_t sparseness_ = 2;
+  // Each step is then a block, for ZeRO and recomputation.
+  bool has_modules_ = false;
   size_t annotated_ = 0;
   std::vector<Named> results_;
 };
@@ -139,8 +152,10 @@ RandomCase MakeCase(Recipe& recipe) {
   CaseMaker maker;
   maker.ChooseJob(Choices(recipe.job));
   maker.AddInput(Choices(recipe.input));
-  for (Tape& step : recipe.steps) maker.Grow(Choices(step));
-  return maker.Finish(Choices(recipe.outputs));
+  for (Tape& step : recipe.steps) maker.AddStep(Choices(step));
+  RandomCase made = maker.Finish(Choices(recipe.outputs));
+  ChooseTrainingOptions(Choices(recipe.training), maker.meshes(), made);
+  return made;
 }
 
 }  // namespace apcc

@@ -1,6 +1,7 @@
 #include "tests/property/recipe.h"
 
 #include <algorithm>
+#include <array>
 #include <random>
 
 namespace apcc {
@@ -8,11 +9,13 @@ namespace {
 
 // More than any step reads.
 constexpr size_t kTapeLength = 256;
+constexpr size_t kFixedTapes = 4;
 
 Tape& TapeAt(Recipe& recipe, size_t index) {
   if (index < recipe.steps.size()) return recipe.steps[index];
-  index -= recipe.steps.size();
-  return index == 0 ? recipe.outputs : (index == 1 ? recipe.input : recipe.job);
+  const std::array<Tape*, kFixedTapes> fixed = {&recipe.outputs, &recipe.input, &recipe.job,
+                                                &recipe.training};
+  return *fixed[index - recipe.steps.size()];
 }
 
 }  // namespace
@@ -21,7 +24,7 @@ Recipe RandomRecipe(uint32_t seed) {
   std::mt19937 random(seed);
   Recipe recipe;
   recipe.steps.resize(1 + random() % 9);
-  for (size_t t = 0; t < recipe.steps.size() + 3; ++t) {
+  for (size_t t = 0; t < recipe.steps.size() + kFixedTapes; ++t) {
     TapeAt(recipe, t).resize(kTapeLength);
     std::ranges::generate(TapeAt(recipe, t), std::ref(random));
   }
@@ -42,7 +45,7 @@ Recipe Shrink(Recipe recipe, absl::FunctionRef<bool(Recipe&)> fails) {
     for (auto s = std::ssize(recipe.steps); s-- > 0;) {
       attempt([&](Recipe& r) { r.steps.erase(r.steps.begin() + s); });
     }
-    for (size_t t = 0; t < recipe.steps.size() + 3; ++t) {
+    for (size_t t = 0; t < recipe.steps.size() + kFixedTapes; ++t) {
       for (size_t i = 0; i < TapeAt(recipe, t).size(); ++i) {
         if (TapeAt(recipe, t)[i] != 0) attempt([&](Recipe& r) { TapeAt(r, t)[i] = 0; });
       }

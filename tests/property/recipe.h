@@ -22,6 +22,8 @@ struct Recipe {
   // One for each step that grows the program, with the annotations of its values.
   std::vector<Tape> steps;
   Tape outputs;
+  // What is frozen, the optimizer's settings, ZeRO and recomputation.
+  Tape training;
 };
 
 Recipe RandomRecipe(uint32_t seed);

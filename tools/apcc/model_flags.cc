@@ -30,6 +30,7 @@ absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
   if (job.has_optimizer()) {
     ABSL_RETURN_IF_ERROR(CheckTrainable(model, job));
     console.Notes(model.training_notes);
+    for (const std::string& name : model.frozen) job.add_freeze(name);
   }
   absl::StatusOr<plan::Plan> plan = Compile(model.program, job, options_);
   if (!plan.ok()) {

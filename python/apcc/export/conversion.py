@@ -41,12 +41,13 @@ def to_onnx(trace: Trace, call: Call, *, weights: bool) -> ir.Model:
     attention.finish_nodes(graph)
     batch_norm.finish_operators(model)
 
-    aliases = _describe_weights(graph, call, updated, weights)
+    aliases, frozen = _describe_weights(graph, call, updated, weights)
     updates = {name: f"{name}.next" for name in updated}
     _name_values(graph, call, [*trace.outputs, *updates.values()])
     model.metadata_props["apcc.export"] = "1"
     model.metadata_props["apcc.updates"] = json.dumps(updates)
     model.metadata_props["apcc.aliases"] = json.dumps(aliases)
+    model.metadata_props["apcc.frozen"] = json.dumps({"parameters": frozen})
     for body in (graph, *(function.graph for function in model.functions.values())):
         for node in ir.traversal.RecursiveGraphIterator(body):
             # It holds this machine's paths.
@@ -82,10 +83,15 @@ def _remove_unused_nodes(graph: ir.Graph) -> None:
 
 def _describe_weights(
     graph: ir.Graph, call: Call, updated: list[str], weights: bool
-) -> dict[str, list[str]]:
-    """Leaves one value for each weight, and returns the other names of those that have several."""
+) -> tuple[dict[str, list[str]], list[str]]:
+    """Leaves one value for each weight.
+
+    Returns:
+        The other names of those that have several, and the float parameters that became buffers.
+    """
     saved = call.module.state_dict().keys()
     aliases = {}
+    frozen = []
     trains = False
     for tensor, names in state.names_by_tensor(call.module).items():
         found = [graph.initializers.pop(name) for name in names if name in graph.initializers]
@@ -103,6 +109,8 @@ def _describe_weights(
             # PyTorch leaves an unread parameter alone too, even under weight decay.
             value.name = names[0]
             _freeze(graph, value, names)
+            if isinstance(tensor, torch.nn.Parameter) and tensor.is_floating_point():
+                frozen.append(names[0])
         if len(names) > 1:
             aliases[str(value.name)] = [name for name in names if name != value.name]
         if has_values:
@@ -112,7 +120,7 @@ def _describe_weights(
             graph.inputs.append(value)
     if call.results.loss and not trains:
         raise ExportError("the loss reads no parameter that requires a gradient")
-    return aliases
+    return aliases, frozen
 
 
 def _initializer(name: str, tensor: torch.Tensor) -> ir.Value:
