@@ -3,10 +3,11 @@
 BAZEL := tools/bazel.sh
 PYTHON := tools/python.sh
 TARGETS := //...
+PEFT := build/peft
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test onnx-cases example-gpt2 example-pretrained bench bench-compile \
-  cuda-checks gpu-bundle install lint tidy format compile_commands.json
+.PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
+  bench-compile cuda-checks gpu-bundle install lint tidy format compile_commands.json
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-22s %s\n", $$1, $$2 }' Makefile
@@ -27,6 +28,15 @@ onnx-cases: ## Run ONNX's node cases, from the folder or archive CASES=PATH
 
 example-gpt2: build ## Fine-tune distilgpt2 on 4 ranks and compare with PyTorch (downloads it)
 	$(PYTHON) -m examples.gpt2.finetune $(ARGS)
+
+example-lora: build $(PEFT) ## Train a LoRA adapter for distilgpt2 with ZeRO 3 (downloads it, and peft)
+	APCC_PYTHONPATH=$(PEFT) $(PYTHON) -m examples.gpt2.lora $(ARGS)
+
+# The reference environment has all that these two need.
+$(PEFT):
+	rm -rf $@.partial
+	$(PYTHON) -m pip install --quiet --no-deps --target $@.partial peft==0.21.2 accelerate==1.15.0
+	mv $@.partial $@
 
 example-pretrained: build ## Run BERT and ResNet-50 on 4 ranks beside PyTorch (downloads them)
 	$(PYTHON) -m examples.pretrained.infer $(ARGS)

@@ -9,7 +9,7 @@ from examples.gpt2.prepare import argument_parser, positive, prepare
 from tools.reference.cli import ApccError, apcc, run_plan
 from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
 from tools.reference.matching import loss_mismatches
-from tools.reference.training import Optimizer, Tensors, batch_at, train
+from tools.reference.training import Optimizer, Run, Tensors, batch_at, train
 
 OPTIMIZER = Optimizer("adamw", lr=5e-5)
 
@@ -23,6 +23,13 @@ def precise_loss(logits: torch.Tensor, labels: torch.Tensor, **_: object) -> tor
     return torch.nn.functional.cross_entropy(
         logits[:, :-1].flatten(0, 1).double(), labels[:, 1:].flatten()
     )
+
+
+def print_losses(ours: Run, theirs: Run) -> None:
+    """A row for each step."""
+    print(f"\n{'step':>4}  {'apcc':>9}  {'PyTorch':>9}  relative difference")
+    for step, (loss, expected) in enumerate(zip(ours.losses, theirs.losses, strict=False)):
+        print(f"{step:4}  {loss:9.6f}  {expected:9.6f}  {abs(loss / expected - 1):.1e}")
 
 
 def checkpoint_problems(folder: Path, pytorch_model: Gpt2Loss, batch: Tensors) -> list[str]:
@@ -53,10 +60,7 @@ def main() -> None:
     print("Training with PyTorch", flush=True)
     model.loss_function = precise_loss
     theirs = train(model, data, flags.batch, OPTIMIZER, flags.steps)
-
-    print(f"\n{'step':>4}  {'apcc':>9}  {'PyTorch':>9}  relative difference")
-    for step, (loss, expected) in enumerate(zip(ours.losses, theirs.losses, strict=False)):
-        print(f"{step:4}  {loss:9.6f}  {expected:9.6f}  {abs(loss / expected - 1):.1e}")
+    print_losses(ours, theirs)
 
     model.load_state_dict(theirs.weights)
     problems = loss_mismatches(ours.losses, theirs.losses)

@@ -45,8 +45,8 @@ def tokenize(text: str, model_name: str, batch: int, sequence: int) -> Tensors:
     return {"x": x, "labels": x.clone()}
 
 
-def prepare(flags: argparse.Namespace) -> tuple[Gpt2Loss, Tensors]:
-    """Writes both files and returns what they hold. Exits on bad input."""
+def load(flags: argparse.Namespace) -> tuple[Gpt2Loss, Tensors]:
+    """Returns the model and the data, and writes the data. Exits on bad input."""
     try:
         text = flags.text.read_text("utf-8") if flags.text else "\n".join(topics.values())
         model = pretrained_gpt2(flags.model)
@@ -60,6 +60,12 @@ def prepare(flags: argparse.Namespace) -> tuple[Gpt2Loss, Tensors]:
 
     save_file(data, flags.out / "data.safetensors")
     print(f"Wrote {flags.out / 'data.safetensors'}: {len(data['x'])} sequences", flush=True)
+    return model, data
+
+
+def prepare(flags: argparse.Namespace) -> tuple[Gpt2Loss, Tensors]:
+    """Writes both files and returns what they hold."""
+    model, data = load(flags)
     # Two rows, since the exporter takes a dimension of size 1 to be fixed.
     example = {name: tensor[[0, 0]] for name, tensor in data.items()}
     export_onnx(model, example, flags.out / "model.onnx", dynamic_dims=["batch"])

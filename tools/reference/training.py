@@ -19,12 +19,15 @@ class Optimizer:
     lr: float
     # None leaves each side to its own default.
     weight_decay: float | None = None
+    clip_norm: float | None = None
 
     def flags(self) -> list[str]:
         """The flags for `apcc compile`."""
         flags = ["--optimizer", self.kind, "--lr", str(self.lr)]
         if self.weight_decay is not None:
             flags += ["--weight-decay", str(self.weight_decay)]
+        if self.clip_norm is not None:
+            flags += ["--clip-norm", str(self.clip_norm)]
         return flags
 
     def create(self, parameters: Iterable[torch.Tensor]) -> torch.optim.Optimizer:
@@ -77,6 +80,8 @@ def train(
         update.zero_grad()
         loss = model(**batch)
         loss.backward()
+        if optimizer.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), optimizer.clip_norm)
         update.step()
         seconds.append(time.perf_counter() - start)
         losses.append(loss.item())

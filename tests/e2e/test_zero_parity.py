@@ -1,0 +1,74 @@
+"""GPT-2 and Llama train as in PyTorch at every ZeRO stage, with clipping and recomputation."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from safetensors.torch import load_file
+
+from tests.e2e import jobs
+from tests.e2e.problem import MOMENTUM, STEPS
+from tools.reference import zoo
+from tools.reference.cli import compile_plan, run_plan
+from tools.reference.matching import mismatches
+from tools.reference.training import Run
+
+CLIPPED = replace(MOMENTUM, clip_norm=0.25)
+EVERYTHING = ("--zero", 3, "--recompute", "full", *CLIPPED.flags())
+
+
+@cache
+def layout(name, mesh):
+    built = zoo.build(name)
+    shardings = built.shardings if "tp" in mesh else ()
+    return replace(built, mesh=mesh, shardings=shardings).expert_flags()
+
+
+@pytest.fixture(scope="module")
+def pytorch(exported):
+    """From a model's name and an optimizer to PyTorch's run."""
+    return cache(lambda name, optimizer: exported(name).pytorch(optimizer))
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_the_clipping_here_changes_the_run(exported, pytorch, name):
+    assert mismatches(pytorch(name, CLIPPED), pytorch(name, MOMENTUM), exported(name).model)
+
+
+# The batch has 5 rows, so dp=4 leaves a rank without any. Few weights divide by 5.
+@pytest.mark.parametrize("recompute", ["none", "full"])
+@pytest.mark.parametrize("optimizer", [MOMENTUM, CLIPPED], ids=["unclipped", "clipped"])
+@pytest.mark.parametrize("stage", range(4))
+@pytest.mark.parametrize("mesh", ["dp=4", "dp=5", "dp=2,tp=2"])
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_matches_pytorch(exported, pytorch, tmp_path, name, mesh, stage, optimizer, recompute):
+    problem, plan = exported(name), tmp_path / "model.plan"
+    job = (*layout(name, mesh), *optimizer.flags(), "--zero", stage, "--recompute", recompute)
+    estimate = compile_plan(problem.model_file, plan, *job)
+    over_dp = {entry["kind"] for entry in estimate["collectives"] if "dp" in entry["axes"]}
+    assert ("all_gather" in over_dp) == (stage > 0)
+
+    weights = tmp_path / "trained.safetensors"
+    run = run_plan(plan, problem.data_file, STEPS, "--threads", 1, save_weights=weights)
+    assert mismatches(run, pytorch(name, optimizer), problem.model) == []
+
+
+@pytest.mark.usefixtures("doubles")
+def test_everything_at_once_on_cuda(exported, pytorch, tmp_path):
+    problem, plan = exported("llama"), tmp_path / "model.plan"
+    job = (*layout("llama", "dp=2,tp=2"), *EVERYTHING, "--communicators", 2)
+    compile_plan(problem.model_file, plan, *job)
+    weights = tmp_path / "trained.safetensors"
+    run = run_plan(plan, problem.data_file, STEPS, "--backend", "cuda", save_weights=weights)
+    assert mismatches(run, pytorch("llama", CLIPPED), problem.model) == []
+
+
+def test_everything_at_once_under_mpiexec(exported, pytorch, tmp_path, job):
+    problem, plan = exported("gpt2"), tmp_path / "model.plan"
+    flags = (*layout("gpt2", "dp=4"), *EVERYTHING, "--reshard-after-forward", 2)
+    compile_plan(problem.model_file, plan, *flags, "--communicators", 3)
+    weights = tmp_path / "trained.safetensors"
+    command = jobs.run(plan, problem.data_file, "--steps", STEPS, "--save-weights", weights)
+    job.start([jobs.mpiexec(), "-n", 4, *command, "--synchronous-sends"]).succeed()
+    run = Run(losses=job.losses(), seconds=[], weights=load_file(weights))
+    assert mismatches(run, pytorch("gpt2", CLIPPED), problem.model) == []
