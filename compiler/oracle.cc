@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "compiler/workspace.h"
 #include "ir/dialect/interpreter.h"
+#include "passes/precision/parameters.h"
 
 namespace apcc {
 
@@ -24,6 +25,15 @@ absl::StatusOr<Oracle> Oracle::Create(const proto::Program& program, const proto
   auto data = std::make_unique<Data>();
   data->state = std::move(weights);
   ABSL_RETURN_IF_ERROR(data->workspace.Import(program, job));
+  // The oracle never rounds, so it only needs to know which parameters have masters.
+  AddMasters(data->workspace.program());
+  for (StateOp state : data->workspace.program().getOps<StateOp>()) {
+    const auto given = data->state.find(state.getName().str());
+    const ElementType type = ElementTypeOf(state.getType());
+    if (given != data->state.end() && IsFloat(given->second.type) && IsFloat(type)) {
+      given->second.type = type;
+    }
+  }
   mlir::PassManager passes(&data->workspace.context());
   AddTrainingPasses(passes.nest<ProgramOp>(), job);
   ABSL_RETURN_IF_ERROR(data->workspace.Run(passes));

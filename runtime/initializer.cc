@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "ir/layout/literal.h"
 #include "ir/layout/random.h"
+#include "runtime/float_conversion.h"
 #include "support/file.h"
 #include "support/names/names.h"
 
@@ -191,6 +192,16 @@ absl::StatusOr<SharedInitializer> InitializerFromSource(const TensorSpec& tensor
                                                         const proto::TensorSource& source,
                                                         uint64_t seed,
                                                         const std::string& fallback_folder) {
+  if (const ElementType type = source.model_type();
+      type != proto::ELEMENT_TYPE_UNSPECIFIED && type != tensor.type) {
+    if (!LoadsAs(type, tensor.type)) {
+      return absl::InvalidArgumentError("the plan gives it a model type that does not convert");
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        SharedInitializer own,
+        InitializerFromSource({tensor.name, type, tensor.shape}, source, seed, fallback_folder));
+    return Converted(std::move(own), type, tensor.type);
+  }
   switch (source.kind_case()) {
     case proto::TensorSource::kValues:
       return FromLiteral(tensor, source.values());

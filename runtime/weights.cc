@@ -1,65 +1,21 @@
 #include "runtime/weights.h"
 
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/float_conversion.h"
 #include "runtime/weights_renaming.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
 namespace {
 
-bool Widens(ElementType from, ElementType to) {
-  return (from == proto::BF16 || from == proto::F16) && to == proto::F32;
-}
-
-std::vector<float> AllValuesOf(ElementType type) {
-  std::vector<float> values(1 << 16);
-  for (size_t i = 0; i < values.size(); ++i) {
-    const auto bits = static_cast<uint16_t>(i);
-    values[i] = static_cast<float>(LoadDouble(type, &bits));
-  }
-  return values;
-}
-
-// By their bits.
-absl::Span<const float> ValuesOf(ElementType type) {
-  static const std::vector<float> kOfBf16 = AllValuesOf(proto::BF16);
-  static const std::vector<float> kOfF16 = AllValuesOf(proto::F16);
-  return type == proto::BF16 ? kOfBf16 : kOfF16;
-}
-
-// Stored 16-bit floats, as f32.
-class Widened final : public Initializer {
- public:
-  Widened(const TensorView& stored, std::shared_ptr<const void> owner)
-      : values_(ValuesOf(stored.type)), bytes_(stored.bytes), owner_(std::move(owner)) {}
-
-  std::string_view Read(int64_t first, absl::Span<char> space) const override {
-    for (size_t i = 0; i < space.size() / sizeof(float); ++i) {
-      uint16_t bits = 0;
-      std::memcpy(&bits, &bytes_[(first + i) * sizeof(bits)], sizeof(bits));
-      std::memcpy(&space[i * sizeof(float)], &values_[bits], sizeof(float));
-    }
-    return {space.data(), space.size()};
-  }
-
- private:
-  absl::Span<const float> values_;
-  std::string_view bytes_;
-  std::shared_ptr<const void> owner_;
-};
-
 absl::StatusOr<TensorView> ViewFor(const TensorSpec& tensor, const StoredWeight& weight) {
   ABSL_ASSIGN_OR_RETURN(TensorView stored, weight.file->Get(weight.name));
-  if (stored.shape == tensor.shape &&
-      (stored.type == tensor.type || Widens(stored.type, tensor.type))) {
-    return stored;
-  }
+  if (stored.shape == tensor.shape && LoadsAs(stored.type, tensor.type)) return stored;
   return absl::InvalidArgumentError(
       absl::StrCat(weight.Where(), " is ", TypeName(stored.type, stored.shape),
                    ", but the plan needs ", TypeName(tensor.type, tensor.shape),
@@ -136,9 +92,11 @@ absl::StatusOr<std::shared_ptr<const Initializer>> GivenWeights::Claim(
                                                    Quoted(first.name),
                                                    ", but the model ties them; keep only one"));
   }
-  if (stored.type == tensor.type) return StoredInitializer(tensor.type, stored.bytes, first.file);
-  widened_.push_back(tensor.name);
-  return std::make_shared<Widened>(stored, first.file);
+  if (stored.type != tensor.type) {
+    (tensor.type == proto::F32 ? widened_ : rounded_).push_back(tensor.name);
+  }
+  return Converted(StoredInitializer(stored.type, stored.bytes, first.file), stored.type,
+                   tensor.type);
 }
 
 absl::StatusOr<std::vector<std::string>> GivenWeights::Review() const {
@@ -166,9 +124,16 @@ absl::StatusOr<std::vector<std::string>> GivenWeights::Review() const {
 }
 
 std::vector<std::string> GivenWeights::Notes() const {
-  if (widened_.empty()) return {};
-  return {absl::StrCat("--weights has 16-bit floats for ", ListSome(widened_),
-                       ", which are widened to f32 exactly")};
+  std::vector<std::string> notes;
+  if (!widened_.empty()) {
+    notes.push_back(absl::StrCat("--weights has 16-bit floats for ", ListSome(widened_),
+                                 ", which are widened to f32 exactly"));
+  }
+  if (!rounded_.empty()) {
+    notes.push_back(absl::StrCat("the plan holds ", ListSome(rounded_),
+                                 " in 16 bits, so those of --weights are rounded"));
+  }
+  return notes;
 }
 
 std::string GivenWeights::SayLacking(absl::Span<const std::string> names) const {

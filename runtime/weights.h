@@ -28,8 +28,8 @@ class GivenWeights {
                                            absl::Span<const std::string> model_names);
 
   // A tensor's values from the last source that has it, under its name or an alias, or else null.
-  // 16-bit floats serve for f32. Fails on any other type or shape, and if two names of a tied
-  // tensor hold different values in `own_part`, outside of which it reads nothing.
+  // f32, f16 and bf16 serve for each other. Fails on any other type or shape, and if two names of a
+  // tied tensor hold different values in `own_part`, outside of which it reads nothing.
   absl::StatusOr<std::shared_ptr<const Initializer>> Claim(const TensorSpec& tensor,
                                                            absl::Span<const std::string> aliases,
                                                            const std::optional<Region>& own_part);
@@ -37,7 +37,7 @@ class GivenWeights {
   // After every claim: fails if a source met none, and else gives warnings about the tensors that
   // the sources lack or have in excess.
   absl::StatusOr<std::vector<std::string>> Review() const;
-  // Which tensors were widened.
+  // Which tensors were widened or rounded.
   std::vector<std::string> Notes() const;
   // "'a' lacks 'w'", or "each of 'a', 'b' lacks 'w'".
   std::string SayLacking(absl::Span<const std::string> names) const;
@@ -50,6 +50,7 @@ class GivenWeights {
   std::set<std::string> claimed_;
   std::vector<std::string> lacking_;
   std::vector<std::string> widened_;
+  std::vector<std::string> rounded_;
 };
 
 }  // namespace apcc::runtime

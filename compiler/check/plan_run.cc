@@ -32,7 +32,9 @@ absl::Status PlanRun::Load(const NamedTensors& state) {
     const proto::Tensor& described = plan_.message().tensors(i);
     const auto found = state.find(described.name());
     if (found == state.end() || described.role() == proto::Tensor::OUTPUT) continue;
-    const HostTensor& tensor = found->second;
+    HostTensor tensor = found->second;
+    // The plan may hold a frozen weight in fewer bits than the model.
+    if (IsFloat(tensor.type)) tensor.type = described.type();
     ABSL_RETURN_IF_ERROR(session_.WriteTensorAt(i, {tensor.type, tensor.shape, tensor.ToBytes()}));
   }
   return absl::OkStatus();

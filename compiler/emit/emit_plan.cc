@@ -154,6 +154,7 @@ class PlanEmitter {
     const proto::Parameter& parameter = *parameters_.at(tensor.name());
     *tensor.mutable_aliases() = parameter.aliases();
     *tensor.mutable_source() = parameter.source();
+    if (parameter.type() != tensor.type()) tensor.mutable_source()->set_model_type(parameter.type());
     tensor.set_trained(role == proto::Tensor::PARAMETER &&
                        llvm::any_of(state->getUsers(), llvm::IsaPred<AssignOp>));
     return index;

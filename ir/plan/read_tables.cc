@@ -153,8 +153,7 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
       !proto::Tensor::Role_IsValid(tensor.role())) {
     return Malformed("it has no role");
   }
-  const int64_t width = ByteWidth(tensor.type());
-  if (width == 0) return Malformed("it has no element type");
+  if (ByteWidth(tensor.type()) == 0) return Malformed("it has no element type");
   ABSL_RETURN_IF_ERROR(CheckIndex(tensor.sharding(), std::ssize(tables.shardings), "sharding"));
   const Sharding& sharding = tables.shardings[tensor.sharding()];
   if (!sharding.partial.empty()) return Malformed("it is partial");
@@ -162,9 +161,10 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
   const proto::TensorSource& source = tensor.source();
   if (source.has_values()) {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, LiteralBytes(source.values()));
-    const int64_t count = std::ssize(bytes) / width;
-    if (source.values().type() != tensor.type() ||
-        (count != 1 && count != ElementCount(sharding.shape()))) {
+    const bool converts = source.model_type() != proto::ELEMENT_TYPE_UNSPECIFIED;
+    const ElementType type = converts ? source.model_type() : tensor.type();
+    const int64_t count = std::ssize(bytes) / std::max<int64_t>(ByteWidth(type), 1);
+    if (source.values().type() != type || (count != 1 && count != ElementCount(sharding.shape()))) {
       return Malformed("its values are not ", TypeName(tensor.type(), sharding.shape()));
     }
   }

@@ -5,6 +5,7 @@
 #include "passes/fusion/epilogues.h"
 #include "passes/fusion/groups.h"
 #include "passes/passes.h"
+#include "passes/precision/widening.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -76,6 +77,7 @@ class FusionBuilder {
 
 struct FusePass : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
+    SinkWidenings(getOperation());
     EraseUnused(*getOperation().getBody());
     for (const auto& group : FindFusionGroups(getOperation())) FusionBuilder(group).Build();
     EraseUnused(*getOperation().getBody());

@@ -2,6 +2,8 @@
 #include "llvm/ADT/DenseMap.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/passes.h"
+#include "passes/precision/parameters.h"
+#include "passes/precision/widening.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -38,6 +40,8 @@ class Rematerializer {
       if (from.source) chain.source = from.source;
       chain.length += from.length;
     }
+    // A value that was rounded for storing is kept in place of its wider source.
+    if (IsNarrowing(op) && chain.source && !IsHalf(ElementTypeOf(chain.source))) return;
     if (chain.length <= kLongestChain) chains_[result] = chain;
   }
 

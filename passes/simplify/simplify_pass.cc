@@ -4,6 +4,7 @@
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
 #include "passes/passes.h"
+#include "passes/precision/widening.h"
 #include "passes/simplify/constant_folder.h"
 #include "passes/support/block_order.h"
 
@@ -19,7 +20,8 @@ Value Simplify(Builder& b, MapOp op) {
   Value y = op.getInputs().back();
   switch (op.getFunction()) {
     case proto::CONVERT:
-      return x;  // Only taken if the types agree.
+      // Only taken if the types agree.
+      return IsNarrowing(op) && IsWidening(x.getDefiningOp()) ? x.getDefiningOp()->getOperand(0) : x;
     case proto::ADD:
       // -0.0 + 0.0 is 0.0, so floats are left alone.
       if (IsFloat(ElementTypeOf(x))) return nullptr;

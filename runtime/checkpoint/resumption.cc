@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
@@ -18,21 +19,27 @@ using Stored = proto::StoredTensor;
 
 class RestoreTask final : public runtime::Task {
  public:
-  RestoreTask(const Checkpoint& checkpoint, const Stored& tensor, Region shard,
+  RestoreTask(const Checkpoint& checkpoint, const Stored& tensor, ElementType type, Region shard,
               runtime::Backend& backend)
-      : checkpoint_(checkpoint), tensor_(tensor), shard_(std::move(shard)), backend_(backend) {}
+      : checkpoint_(checkpoint),
+        tensor_(tensor),
+        type_(type),
+        shard_(std::move(shard)),
+        backend_(backend) {}
 
   absl::Status Issue(const runtime::Operands& operands, runtime::StreamHandle stream) override {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, checkpoint_.Read(tensor_, shard_));
-    const runtime::TensorSpec local{.type = tensor_.type(), .shape = ShapeOf(shard_)};
-    return runtime::MakeLoadTask(runtime::StoredInitializer(local.type, bytes, nullptr), local,
-                                 WholeRegion(local.shape), backend_)
+    const runtime::TensorSpec local{.type = type_, .shape = ShapeOf(shard_)};
+    auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
+    return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
+                                 local, WholeRegion(local.shape), backend_)
         ->Issue(operands, stream);
   }
 
  private:
   const Checkpoint& checkpoint_;
   const Stored& tensor_;
+  ElementType type_;
   Region shard_;
   runtime::Backend& backend_;
 };
@@ -66,7 +73,8 @@ absl::StatusOr<std::unique_ptr<runtime::Task>> Resumption::PrepareLoad(
     int tensor, Region shard, uint64_t seed, runtime::Backend& backend) const {
   if (const auto found = stored_.find(tensor); found != stored_.end()) {
     return std::make_unique<RestoreTask>(checkpoint_, checkpoint_.index().tensors(found->second),
-                                         std::move(shard), backend);
+                                         plan_.message().tensors(tensor).type(), std::move(shard),
+                                         backend);
   }
   const proto::Tensor& message = plan_.message().tensors(tensor);
   const runtime::TensorSpec spec = runtime::SpecOf(plan_, message);
@@ -113,7 +121,7 @@ absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
       continue;
     }
     const runtime::TensorSpec found = SpecOf(saved[claimed.mapped()]);
-    if (found.type != needed.type || found.shape != needed.shape) {
+    if (!runtime::LoadsAs(found.type, needed.type) || found.shape != needed.shape) {
       return another_model(Quoted(needed.name), " is ", TypeName(found.type, found.shape),
                            " there, but ", TypeName(needed.type, needed.shape), " in the plan");
     }

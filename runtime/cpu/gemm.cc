@@ -45,7 +45,7 @@ void MultiplyFloats(const Matrix& a, const Matrix& b, const Matrix& c, float kee
   ABSL_CHECK_EQ(status, dnnl_success);
 }
 
-// c += a b, for dense matrices of a lane type.
+// c += a b, for dense matrices of a lane type. Only those of f32 may be column-major.
 void AddProduct(ElementType lane, const Matrix& a, const Matrix& b, const Matrix& c) {
   if (lane == proto::F32) return MultiplyFloats(a, b, c, 1);
   VisitLaneType(lane, [&]<typename T>() {
@@ -62,7 +62,11 @@ void AddProduct(ElementType lane, const Matrix& a, const Matrix& b, const Matrix
 }
 
 void CastMatrix(ElementType from_type, const Matrix& from, ElementType to_type, const Matrix& to) {
-  FindTileOp(OpSpec::Cast(from_type, to_type))(
+  if (from.tile.row_stride < from.tile.column_stride &&
+      to.tile.row_stride < to.tile.column_stride) {
+    return CastMatrix(from_type, from.Transposed(), to_type, to.Transposed());
+  }
+  FindTileOp(OpSpec::Cast(from_type, to_type), {to.tile.column_stride, from.tile.column_stride})(
       {.result = to.tile, .arguments = {from.tile}, .rows = to.rows, .columns = to.columns});
 }
 
@@ -72,8 +76,12 @@ void MultiplyInLanes(ElementType type, const Matrix& a, const Matrix& b, const M
   const ElementType lane = LaneType(type);
   const int64_t width = ByteWidth(lane);
   const auto block_for = [&](const Matrix& m, int64_t index) {
-    return Matrix{
-        {scratch + index * BlockBytes(type), m.columns * width, width}, m.rows, m.columns};
+    std::byte* data = scratch + index * BlockBytes(type);
+    // oneDNN takes either order, and a cast is fast only along dense lines.
+    if (lane == proto::F32 && !m.HasDenseRows(ByteWidth(type))) {
+      return Matrix{{data, width, m.rows * width}, m.rows, m.columns};
+    }
+    return Matrix{{data, m.columns * width, width}, m.rows, m.columns};
   };
   const Matrix sums = block_for(c, 0);
   if (adds) {

@@ -288,8 +288,10 @@ TileOp FindResize(const OpSpec& spec, absl::Span<const int64_t> strides) {
   if (strides[0] != ByteWidth(spec.target) || strides[1] != ByteWidth(spec.type)) return nullptr;
   if (spec.type == proto::BOOL) return ResizeLanes<uint8_t, int32_t>;
   if (spec.type == proto::BF16) return ResizeLanes<hwy::bfloat16_t, float>;
-  const bool narrows = spec.type == proto::F32 && spec.target == proto::BF16;
-  return narrows ? ResizeLanes<float, hwy::bfloat16_t> : nullptr;
+  if (spec.type == proto::F16) return ResizeLanes<hwy::float16_t, float>;
+  if (spec.type != proto::F32) return nullptr;
+  if (spec.target == proto::F16) return ResizeLanes<float, hwy::float16_t>;
+  return spec.target == proto::BF16 ? ResizeLanes<float, hwy::bfloat16_t> : nullptr;
 }
 
 TileOp FindAccumulate(const OpSpec& spec, int64_t result_stride, int64_t argument_stride) {

@@ -1,0 +1,19 @@
+// Keeps f32 copies of 16-bit tensors out of memory.
+#ifndef APCC_PASSES_PRECISION_WIDENING_H_
+#define APCC_PASSES_PRECISION_WIDENING_H_
+
+#include "ir/dialect/ops.h"
+
+namespace apcc {
+
+// A convert from a 16-bit float to f32, or back.
+bool IsWidening(Operation* op);
+bool IsNarrowing(Operation* op);
+
+// Repeats a widening convert wherever another kernel lies between it and a map or a reduce of its
+// section that reads it, so that each fusion reads the 16 bits.
+void SinkWidenings(ProgramOp program);
+
+}  // namespace apcc
+
+#endif  // APCC_PASSES_PRECISION_WIDENING_H_
