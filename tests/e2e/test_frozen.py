@@ -178,6 +178,8 @@ def test_what_an_export_froze_is_still_a_parameter(reused, tmp_path):
     cli.compile_plan(reused.model_file, plan, *zero_3("true"), *MOMENTUM.flags())
     tensors = {tensor["name"]: tensor for tensor in json.loads(plan.read_text())["tensors"]}
     assert tensors["frozen.weight"]["role"] == "PARAMETER"
+    table = cli.apcc("compile", reused.model_file, *MOMENTUM.flags(), "-o", tmp_path / "one.plan")
+    assert re.findall(r"^frozen +(\S+)", table, re.M) == ["frozen.weight"]
     cli.run_plan(plan, reused.data_file, 1, "--save", saved)
     cli.apcc("checkpoint", "merge", saved, "--trainable-only", "-o", adapter)
     assert load_file(adapter).keys() == {"trained.weight"}

@@ -79,12 +79,12 @@ struct Family {
 
 std::vector<Family> FamiliesOf(const proto::Plan& plan, proto::Tensor::Role role) {
   std::vector<Family> families;
-  std::map<std::tuple<std::vector<std::string>, ElementType, int>, size_t> places;
+  std::map<std::tuple<std::vector<std::string>, ElementType, int, bool>, size_t> places;
   for (const proto::Tensor& tensor : plan.tensors()) {
     if (tensor.role() != role) continue;
     const NameParts parts = CutAtNumbers(tensor.name());
-    const auto [place, added] =
-        places.try_emplace({parts.texts, tensor.type(), tensor.sharding()}, families.size());
+    const auto [place, added] = places.try_emplace(
+        {parts.texts, tensor.type(), tensor.sharding(), tensor.trained()}, families.size());
     if (added) families.push_back({&tensor, parts.texts});
     Family& family = families[place->second];
     family.numbers.resize(parts.numbers.size());
@@ -105,8 +105,10 @@ std::string LayoutTable(const proto::Plan& plan, absl::Span<const Sharding> shar
     const std::vector<Family> families = FamiliesOf(plan, role);
     for (const Family& family : absl::MakeSpan(families).subspan(0, kMaxRowsPerRole)) {
       const Sharding& sharding = shardings[family.first->sharding()];
+      const bool frozen = plan.job().has_optimizer() && role == proto::Tensor::PARAMETER &&
+                          !family.first->trained();
       rows.push_back(
-          {role_name, family.Name(), absl::StrCat(family.count),
+          {frozen ? "frozen" : role_name, family.Name(), absl::StrCat(family.count),
            absl::StrCat(FormatSharding(sharding),
                         several_meshes ? " on " + Printable(sharding.mesh.name()) : ""),
            TypeName(family.first->type(), sharding.LocalShape(sharding.mesh.CoordinatesAt(0)))});
