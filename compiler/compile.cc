@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/annotate.h"
 #include "compiler/emit/emit_plan.h"
+#include "compiler/fit_memory.h"
 #include "compiler/job/job.h"
 #include "compiler/pass_pipeline.h"
 #include "compiler/workspace.h"
@@ -79,17 +81,29 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   const std::vector<ExplainedValue> explanation = TakeExplanation(workspace.program());
   ABSL_RETURN_IF_ERROR(run("Global program", AddStepPasses));
   const double model_flops = MatmulFlops(workspace.program());
-  ABSL_RETURN_IF_ERROR(run("Local programs", AddLocalPasses));
 
-  mlir::TimingScope scope = timing.nest("Emit");
-  proto::Plan message =
-      EmitPlan(workspace.module(), workspace.source(), meshes, explanation, other_names);
-  message.mutable_notes()->Assign(workspace.notes().begin(), workspace.notes().end());
-  *message.mutable_job() = job;
-  *message.mutable_cluster() = cluster.message();
-  message.set_model_flops(model_flops);
-  scope = timing.nest("Verify");
-  return Verified(std::move(message));
+  // The local passes may run several times, and only the last time's notes count.
+  std::vector<std::string> notes = workspace.notes();
+  const size_t global_notes = notes.size();
+  auto lower = [&] {
+    const size_t earlier = workspace.notes().size();
+    absl::Status status = run("Local programs", AddLocalPasses);
+    notes.resize(global_notes);
+    llvm::append_range(notes, llvm::drop_begin(workspace.notes(), earlier));
+    return status;
+  };
+  auto emit = [&] {
+    mlir::TimingScope scope = timing.nest("Emit");
+    proto::Plan message =
+        EmitPlan(workspace.module(), workspace.source(), meshes, explanation, other_names);
+    message.mutable_notes()->Assign(notes.begin(), notes.end());
+    *message.mutable_job() = job;
+    *message.mutable_cluster() = cluster.message();
+    message.set_model_flops(model_flops);
+    scope = timing.nest("Verify");
+    return Verified(std::move(message));
+  };
+  return FitMemory(workspace, job, cluster, lower, emit);
 }
 
 }  // namespace apcc

@@ -25,12 +25,12 @@ void AddStepPasses(mlir::PassManager& passes, const proto::Job& job, const Clust
   AddTrainingPasses(program, job);
   program.addPass(createDecomposePass());
   program.addPass(createSimplifyPass());
+  program.addPass(createPartitionPass());
 }
 
 void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
   const std::string settings = JobToOption(job);
   mlir::OpPassManager& program = passes.nest<ProgramOp>();
-  program.addPass(createPartitionPass());
   program.addPass(createRecomputePass({settings}));
   program.addPass(createGatherWeightsPass({settings}));
   program.addPass(createHaloPass());

@@ -10,7 +10,7 @@ namespace apcc {
 
 // The forward pass, as whole tensors with shardings: what is computed, and where.
 void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster);
-// The whole step, in primitives.
+// The whole step, in primitives that are right on shards.
 void AddStepPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster);
 // What each rank runs, in which order and in which memory.
 void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster);

@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 #include "passes/precision/parameters.h"
 #include "passes/precision/widening.h"
+#include "passes/recompute/segments.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -17,8 +18,9 @@ namespace {
 constexpr int kLongestChain = 32;
 
 bool IsFusible(Operation* op) { return llvm::isa<MapOp, ReduceOp>(op); }
+bool IsRecomputed(Operation* op) { return op->hasAttr(kRecomputedAttr); }
 
-// A value as the forward section would have to keep it, or could make it again.
+// A value as the forward section, or a repeat of it, would have to keep it, or could make it again.
 struct Chain {
   // The one full-size tensor that it reads, if any.
   Value source;
@@ -31,8 +33,12 @@ class Rematerializer {
   void Describe(Operation* op) {
     if (!llvm::isa<MapOp, ReshapeOp>(op)) return;
     Value result = op->getResult(0);
-    // What a matmul or a collective reads is in memory anyway.
-    if (AnyReader(result, [](Operation* reader) { return !IsFusible(reader); })) return;
+    // What a matmul or a collective reads is in memory anyway, as is what recomputation starts
+    // from.
+    auto needs_memory = [&](Operation* reader) {
+      return !IsFusible(reader) || (IsRecomputed(reader) && !IsRecomputed(op));
+    };
+    if (AnyReader(result, needs_memory)) return;
     Chain chain{nullptr, 1};
     for (Value operand : op->getOperands()) {
       const Chain from = ChainOf(operand);
@@ -52,6 +58,7 @@ class Rematerializer {
       if (!IsView(op) && op->getNumOperands() > 0) copies_.clear();
       return;
     }
+    if (IsRecomputed(op)) return;
     mlir::OpBuilder ops(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) operand.set(Copy(ops, operand.get()));
   }
@@ -86,8 +93,10 @@ struct RematerializePass : impl::RematerializePassBase<RematerializePass> {
     }
     for (Operation* op = backward->getNextNode(); op != nullptr && !llvm::isa<SectionOp>(op);
          op = op->getNextNode()) {
+      if (IsRecomputed(op)) rematerializer.Describe(op);
       rematerializer.Rewrite(op);
     }
+    for (Operation& op : body) op.removeDiscardableAttr(kRecomputedAttr);
     EraseUnused(body);
   }
 };

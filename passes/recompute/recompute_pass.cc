@@ -1,4 +1,13 @@
+// Gives each op of the backward section its own copies of the values that are not kept.
+#include <map>
+
+#include "llvm/ADT/SetVector.h"
+#include "mlir/IR/IRMapping.h"
 #include "passes/passes.h"
+#include "passes/recompute/fates.h"
+#include "passes/recompute/segments.h"
+#include "passes/support/block_order.h"
+#include "passes/support/job_option.h"
 
 namespace apcc {
 
@@ -7,10 +16,88 @@ namespace apcc {
 
 namespace {
 
+class Repeater {
+ public:
+  Repeater(const ForwardPass& forward, ArrayRef<int> segments, std::vector<Fate> fates)
+      : forward_(forward), segments_(segments), fates_(std::move(fates)) {
+    for (auto [op, segment] : llvm::zip(forward.ops(), segments)) {
+      if (segment != kNoSegment && !forward.IsTable(op)) by_location_[op->getLoc()] = segment;
+    }
+  }
+
+  void Rewrite(Operation* reader) {
+    // A gradient op has the location of its forward op.
+    const int own = by_location_.lookup_or(reader->getLoc(), kNoSegment);
+    for (mlir::OpOperand& operand : reader->getOpOperands()) {
+      Value value = operand.get();
+      if (!forward_.Contains(value.getDefiningOp())) continue;
+      const int place = forward_.PlaceOf(RootOf(value).getDefiningOp());
+      operand.set(Repeat(value, fates_[place] == Fate::kDropped ? segments_[place] : own, reader));
+    }
+  }
+
+ private:
+  // Puts before `reader` those ops that make `value` which the segment has not repeated yet.
+  Value Repeat(Value value, int segment, Operation* reader) {
+    mlir::IRMapping& copies = copies_[segment];
+    llvm::SmallSetVector<int, 8> missing;
+    auto need = [&](Value needed) {
+      const int place = forward_.PlaceOf(needed.getDefiningOp());
+      const bool kept =
+          fates_[place] == Fate::kKept || (fates_[place] == Fate::kShrunk && segment == kNoSegment);
+      if (!kept && !copies.contains(needed)) missing.insert(place);
+    };
+    need(value);
+    for (size_t i = 0; i < missing.size(); ++i) {
+      llvm::for_each(forward_.ops()[missing[i]]->getOperands(), need);
+    }
+    auto places = missing.takeVector();
+    llvm::sort(places);
+    mlir::OpBuilder ops(reader);
+    for (int place : places) {
+      ops.clone(*forward_.ops()[place], copies)
+          ->setDiscardableAttr(kRecomputedAttr, ops.getUnitAttr());
+    }
+    return copies.lookupOrDefault(value);
+  }
+
+  const ForwardPass& forward_;
+  ArrayRef<int> segments_;
+  std::vector<Fate> fates_;
+  llvm::DenseMap<mlir::Location, int> by_location_;
+  // By segment.
+  std::map<int, mlir::IRMapping> copies_;
+};
+
 struct RecomputePass : impl::RecomputePassBase<RecomputePass> {
   using Base::Base;
 
-  void runOnOperation() override {}
+  void runOnOperation() override {
+    ProgramOp program = getOperation();
+    const std::optional<proto::Job> settings = JobFromOption(job.getValue(), program);
+    if (!settings) return signalPassFailure();
+    const SectionOp backward = FindSection(program, "backward");
+    const bool asked = AsksFor(*settings, proto::RECOMPUTE_SELECTIVE) ||
+                       AsksFor(*settings, proto::RECOMPUTE_FULL) ||
+                       AsksFor(*settings, proto::RECOMPUTE_AUTO);
+    if (!backward || (!asked && settings->sequence_parallel().empty())) return;
+
+    const ForwardPass forward(program);
+    const Segments segments = ChooseSegments(program, forward, *settings);
+    if (asked) {
+      mlir::emitRemark(mlir::UnknownLoc::get(&getContext()), "the backward pass recomputes ")
+          << (segments.summary.empty() ? "no block and no attention scores" : segments.summary);
+    }
+    Repeater repeater(forward, segments.of_op,
+                      DecideFates(forward, segments.of_op, settings->sequence_parallel()));
+    for (Operation* op = backward->getNextNode(); op != nullptr; op = op->getNextNode()) {
+      // From here on a state may have its next value. That of a buffer is made only once.
+      auto section = llvm::dyn_cast<SectionOp>(op);
+      if (llvm::isa<AssignOp>(op) || (section && section.getKind() == "update")) break;
+      if (llvm::isa<Computation, ReshardOp>(op)) repeater.Rewrite(op);
+    }
+    EraseUnused(*program.getBody());
+  }
 };
 
 }  // namespace
