@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "compiler/workspace.h"
 #include "ir/dialect/interpreter.h"
+#include "passes/optimizer/settings.h"
 #include "passes/precision/parameters.h"
 
 namespace apcc {
@@ -34,6 +35,8 @@ absl::StatusOr<Oracle> Oracle::Create(const proto::Program& program, const proto
       given->second.type = type;
     }
   }
+  // Doubles neither overflow nor lose small gradients, so the oracle skips no step.
+  data->workspace.program()->removeDiscardableAttr(kScalesLossAttr);
   mlir::PassManager passes(&data->workspace.context());
   AddTrainingPasses(passes.nest<ProgramOp>(), job);
   ABSL_RETURN_IF_ERROR(data->workspace.Run(passes));

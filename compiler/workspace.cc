@@ -9,6 +9,7 @@
 #include "compiler/freeze.h"
 #include "compiler/job/apply_job.h"
 #include "compiler/job/job.h"
+#include "compiler/optimizer_marks.h"
 #include "compiler/select_values.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
@@ -62,6 +63,7 @@ absl::Status Workspace::Import(const proto::Program& program, const proto::Job& 
     return absl::InternalError(absl::StrCat("the importer made an invalid op: ", *errors));
   }
   NameValues(lowered_);
+  ABSL_RETURN_IF_ERROR(MarkOptimizerSettings(*source_, job, this->program()));
   ABSL_RETURN_IF_ERROR(SelectOutputs(*source_, job, lowered_));
   ABSL_RETURN_IF_ERROR(StopParameters(job, lowered_));
   return SelectTrained(*source_, job, this->program(), notes_);

@@ -8,6 +8,8 @@ bool IsInput(const proto::Tensor& tensor) { return tensor.role() == proto::Tenso
 
 bool IsOutput(const proto::Tensor& tensor) { return tensor.role() == proto::Tensor::OUTPUT; }
 
+bool IsModelOutput(const proto::Tensor& tensor) { return IsOutput(tensor) && !tensor.statistic(); }
+
 bool IsWeight(const proto::Tensor& tensor) {
   return (tensor.role() == proto::Tensor::PARAMETER || tensor.role() == proto::Tensor::BUFFER) &&
          tensor.name() != "random:seed" && tensor.name() != "random:step";

@@ -12,6 +12,8 @@ namespace apcc::runtime {
 
 bool IsInput(const proto::Tensor& tensor);
 bool IsOutput(const proto::Tensor& tensor);
+// An output that is no statistic.
+bool IsModelOutput(const proto::Tensor& tensor);
 // A parameter or a buffer of the model. The state of random numbers is neither.
 bool IsWeight(const proto::Tensor& tensor);
 

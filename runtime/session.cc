@@ -264,7 +264,7 @@ absl::Status Session::SaveWeights(const std::string& path) const {
 }
 
 absl::Status Session::SaveOutputs(const std::string& path) const {
-  return data_->Save(path, IsOutput);
+  return data_->Save(path, IsModelOutput);
 }
 
 }  // namespace apcc::runtime

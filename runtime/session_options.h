@@ -24,6 +24,15 @@ namespace apcc::runtime {
 
 enum class BackendKind : uint8_t { kCpu, kCuda };
 
+// Each replaces the number that a training plan was compiled with.
+struct Hyperparameters {
+  // The rates of groups of parameters change in proportion.
+  std::optional<double> lr;
+  std::optional<int64_t> warmup_steps;
+  std::optional<int64_t> total_steps;
+  std::optional<double> final_lr_ratio;
+};
+
 struct SessionOptions {
   // The job of which this process is one rank, or null to run all ranks here. It must outlast the
   // session.
@@ -50,6 +59,7 @@ struct SessionOptions {
   std::string plan_folder;
   // The checkpoint to go on from, in place of all weights, or null. Only Session::Create needs it.
   const checkpoint::Resumption* resumption = nullptr;
+  Hyperparameters hyperparameters;
   // A step fails once no rank has finished an instruction for this long. A job has its own.
   absl::Duration timeout = absl::Minutes(10);
   // Adds what the caller knows to a step's failure, before the other ranks hear of it. Optional.

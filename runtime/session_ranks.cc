@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/checkpoint/resumption.h"
 #include "runtime/cpu/backend/machine.h"
+#include "runtime/hyperparameters.h"
 #include "runtime/initializer.h"
 #include "runtime/job_rank.h"
 #include "runtime/launch/resources.h"
@@ -20,6 +21,7 @@ namespace {
 absl::StatusOr<std::unique_ptr<Task>> PrepareLoad(const plan::Plan& plan,
                                                   const SessionOptions& options,
                                                   const Initializers& initializers,
+                                                  const std::map<int, double>& replaced,
                                                   const Rank& rank, const plan::Load& load) {
   const proto::Tensor& tensor = plan.message().tensors(load.tensor);
   if (IsInput(tensor) || IsOutput(tensor)) {
@@ -27,6 +29,13 @@ absl::StatusOr<std::unique_ptr<Task>> PrepareLoad(const plan::Plan& plan,
   }
   const Sharding& sharding = plan.shardings()[tensor.sharding()];
   Region shard = ShardRegion(sharding, sharding.mesh.CoordinatesOf(rank.program.rank));
+  if (const auto found = replaced.find(load.tensor); found != replaced.end()) {
+    proto::TensorSource source;
+    source.set_fill(found->second);
+    const TensorSpec spec = SpecOf(plan, tensor);
+    ABSL_ASSIGN_OR_RETURN(auto fill, InitializerFromSource(spec, source, options.seed, ""));
+    return MakeLoadTask(std::move(fill), spec, std::move(shard), *rank.backend);
+  }
   if (options.resumption != nullptr) {
     return options.resumption->PrepareLoad(load.tensor, std::move(shard), options.seed,
                                            *rank.backend);
@@ -39,7 +48,8 @@ absl::Status AgreeOnOptions(const launch::Job& job, const SessionOptions& option
   return job.Agree({{"the back end", options.backend == BackendKind::kCpu ? "cpu" : "cuda"},
                     // NCCL hangs if only some of its ranks capture an operation.
                     {"CUDA graphs", options.cuda.graphs ? "them on" : "them off"},
-                    {"the seed", absl::StrCat(options.seed)}});
+                    {"the seed", absl::StrCat(options.seed)},
+                    {"the learning rate's flags", Describe(options.hyperparameters)}});
 }
 
 absl::StatusOr<int> ChooseThreads(const plan::Plan& plan, const SessionOptions& options) {
@@ -93,6 +103,8 @@ absl::StatusOr<StartedRanks> StartRanks(const plan::Plan& plan, const SessionOpt
     ABSL_RETURN_IF_ERROR(AgreeOnOptions(*job, options));
     job->ReportProgress("opening the weights");
   }
+  ABSL_ASSIGN_OR_RETURN(const auto replaced,
+                        ReplacedHyperparameters(plan, options.hyperparameters));
   StartingValues start;
   if (options.resumption == nullptr) {
     ABSL_ASSIGN_OR_RETURN(start, FindStartingValues(plan, options));
@@ -105,7 +117,7 @@ absl::StatusOr<StartedRanks> StartRanks(const plan::Plan& plan, const SessionOpt
   ABSL_ASSIGN_OR_RETURN(started.threads, ChooseThreads(plan, options));
   ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks, CreateRanks(plan, options, started.threads));
   const auto prepare_load = [&](const Rank& rank, const plan::Load& load) {
-    return PrepareLoad(plan, options, start.initializers, rank, load);
+    return PrepareLoad(plan, options, start.initializers, replaced, rank, load);
   };
   ABSL_ASSIGN_OR_RETURN(started.executor,
                         Executor::Create(std::move(ranks), prepare_load, options.timeout,

@@ -64,6 +64,7 @@ absl::StatusOr<Tensor> ShardedTensor::ReadShard(int64_t rank) const {
 absl::StatusOr<Tensor> ShardedTensor::Assemble(ShardReader read) const {
   const int64_t width = ByteWidth(spec_.type);
   Tensor whole{spec_.type, spec_.shape};
+  double sum = 0;
   for (int64_t rank : sharding_.mesh.ranks()) {
     if (rank != FirstReplica(rank)) continue;
     ABSL_ASSIGN_OR_RETURN(std::string shard, read(rank));
@@ -72,6 +73,13 @@ absl::StatusOr<Tensor> ShardedTensor::Assemble(ShardReader read) const {
       return absl::InternalError(absl::StrCat("rank ", rank, " gave ", shard.size(),
                                               " bytes, which are not its part of ",
                                               Quoted(spec_.name)));
+    }
+    if (!sharding_.partial.empty()) {
+      // Only a statistic is partial, and it has one element.
+      sum += LoadDouble(spec_.type, shard.data());
+      whole.bytes.resize(width);
+      StoreDouble(spec_.type, sum, whole.bytes.data());
+      continue;
     }
     if (std::ssize(shard) == spec_.bytes()) {
       whole.bytes = std::move(shard);

@@ -43,7 +43,7 @@ class ShardedTensor {
 
   // Of a placed rank.
   absl::StatusOr<Tensor> ReadShard(int64_t rank) const;
-  // Reads each owner's shard once.
+  // Reads each owner's shard once. The terms of a partial sum are added.
   absl::StatusOr<Tensor> Assemble(ShardReader read) const;
   // Fails with DataLoss if two copies of a shard differ in any bit.
   absl::Status CheckReplicas(ShardReader read) const;

@@ -46,6 +46,7 @@ class PlanEmitter {
             Declare(output.getName().str(), proto::Tensor::OUTPUT, output.getValue());
         stage.mutable_buffers(storage.BufferOf(output.getValue()))->set_tensor(tensor);
         if (output.getLoss()) plan_.set_loss(tensor);
+        plan_.mutable_tensors(tensor)->set_statistic(output.getStatistic());
       } else {
         CHECK(instructions != nullptr) << "a program must begin with its start-up section";
         EmitOp(&op, tables_, storage, *instructions);
@@ -154,7 +155,8 @@ class PlanEmitter {
     const proto::Parameter& parameter = *parameters_.at(tensor.name());
     *tensor.mutable_aliases() = parameter.aliases();
     *tensor.mutable_source() = parameter.source();
-    if (parameter.type() != tensor.type()) tensor.mutable_source()->set_model_type(parameter.type());
+    if (parameter.type() != tensor.type())
+      tensor.mutable_source()->set_model_type(parameter.type());
     tensor.set_trained(role == proto::Tensor::PARAMETER &&
                        llvm::any_of(state->getUsers(), llvm::IsaPred<AssignOp>));
     return index;

@@ -66,7 +66,7 @@ absl::StatusOr<HostTensors> Interpret(ProgramOp program, const HostTensors& inpu
       }
       ABSL_ASSIGN_OR_RETURN(values[held], Find(state, held.getName(), held.getType()));
     } else if (auto output = llvm::dyn_cast<OutputOp>(op)) {
-      outputs[output.getName().str()] = values.at(output.getValue());
+      if (!output.getStatistic()) outputs[output.getName().str()] = values.at(output.getValue());
     } else if (auto assign = llvm::dyn_cast<AssignOp>(op)) {
       state[assign.getState().getDefiningOp<StateOp>().getName().str()] =
           values.at(assign.getValue());

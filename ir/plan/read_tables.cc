@@ -156,7 +156,11 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
   if (ByteWidth(tensor.type()) == 0) return Malformed("it has no element type");
   ABSL_RETURN_IF_ERROR(CheckIndex(tensor.sharding(), std::ssize(tables.shardings), "sharding"));
   const Sharding& sharding = tables.shardings[tensor.sharding()];
-  if (!sharding.partial.empty()) return Malformed("it is partial");
+  if (tensor.statistic() && (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type()) ||
+                             !sharding.dims.empty() || sharding.reduction != proto::SUM)) {
+    return Malformed("a statistic must be an output that is one float, or a sum of such");
+  }
+  if (!sharding.partial.empty() && !tensor.statistic()) return Malformed("it is partial");
 
   const proto::TensorSource& source = tensor.source();
   if (source.has_values()) {

@@ -3,6 +3,8 @@
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/autodiff/trained.h"
+#include "passes/optimizer/loss_scale.h"
+#include "passes/optimizer/trained_mesh.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
@@ -107,7 +109,9 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
     b.Create<SectionOp>("backward");
 
     llvm::DenseMap<Value, SmallVector<Value, 2>> terms;
-    terms[loss.getValue()] = {b.SplatLike(loss.getValue(), 1)};
+    Value scale = CreateLossScale(b, program, settings->optimizer(), loss.getValue());
+    terms[loss.getValue()] = {scale ? Spread(b, scale, TypeOf(loss.getValue()))
+                                    : b.SplatLike(loss.getValue(), 1)};
     SmallVector<std::pair<Value, Value>> gradients;
     for (Operation* op : llvm::reverse(forward)) {
       if (op->getNumResults() != 1 || !active.contains(op->getResult(0))) continue;
@@ -137,7 +141,8 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
       b.set_location(parameter.getLoc());
       b.Create<GradientOp>(parameter, gradient);
       if (settings->output_gradients()) {
-        b.Output((parameter.getDefiningOp<StateOp>().getName() + ":gradient").str(), gradient);
+        b.Output((parameter.getDefiningOp<StateOp>().getName() + ":gradient").str(),
+                 scale ? Unscale(b, gradient, scale) : gradient);
       }
     }
     for (Operation* op : forward) {

@@ -73,14 +73,21 @@ Loops LoopsOf(Operation* op) {
 class Grouper {
  public:
   void Visit(Operation* op) {
-    if (llvm::isa<SectionOp>(op)) ++section_;
+    if (auto section = llvm::dyn_cast<SectionOp>(op)) {
+      ++section_;
+      joins_siblings_ = section.getKind() == "update";
+    }
     if (IsView(op)) return;
+    if (auto assign = llvm::dyn_cast<AssignOp>(op)) CloseReaders(assign.getState());
     if (llvm::isa<MapOp, ReduceOp>(op) && !JoinPerRow(op)) JoinPerPoint(op);
     // Whatever the op reads and did not join must have run before it.
     const Group* own = op->getNumResults() == 1 ? members_.lookup(op->getResult(0)).group : nullptr;
     for (Value operand : op->getOperands()) {
       Group* source = members_.lookup(RootOf(operand)).group;
       if (source != nullptr && source != own) source->open = false;
+      if (joins_siblings_ && llvm::isa<MapOp>(op) && !SplatValue(operand)) {
+        last_readers_[operand] = op->getResult(0);
+      }
     }
   }
 
@@ -95,6 +102,15 @@ class Grouper {
   }
 
  private:
+  // A group runs where its last op is, which must not be after the state has changed.
+  void CloseReaders(Value state) {
+    AnyReader(state, [&](Operation* reader) {
+      if (reader->getNumResults() != 1) return false;
+      if (Group* group = members_.lookup(reader->getResult(0)).group) group->open = false;
+      return false;
+    });
+  }
+
   Group* OpenGroupOf(Value operand) const {
     Group* group = members_.lookup(RootOf(operand)).group;
     return group != nullptr && group->open && group->section == section_ ? group : nullptr;
@@ -130,11 +146,24 @@ class Grouper {
     return false;
   }
 
+  // The groups that give the op's operands. In the update, also those that read the same, so that
+  // a gradient is read once for its norm and its parameter.
+  SmallVector<Group*> Candidates(Operation* op) const {
+    SmallVector<Value> related(op->getOperands());
+    for (Value operand : op->getOperands()) {
+      if (Value sibling = last_readers_.lookup(operand)) related.push_back(sibling);
+    }
+    SmallVector<Group*> groups;
+    for (Value value : related) {
+      if (Group* group = OpenGroupOf(value)) groups.push_back(group);
+    }
+    return groups;
+  }
+
   void JoinPerPoint(Operation* op) {
     Group* own = &groups_.emplace_back(Group{{}, {LoopsOf(op)}, section_});
-    for (Value operand : op->getOperands()) {
-      Group* source = OpenGroupOf(operand);
-      if (source == nullptr || source == own ||
+    for (Group* source : Candidates(op)) {
+      if (source == own || source->ops.empty() ||
           own->ops.size() + source->ops.size() >= kLargestGroup ||
           !ReadsOnly(op, source, [](Extent extent, Sight sight) {
             return (extent == Extent::kPerPoint && sight == Sight::kSameOrder) ||
@@ -176,7 +205,10 @@ class Grouper {
 
   std::deque<Group> groups_;
   llvm::DenseMap<Value, Member> members_;
+  // For each value that a map of the update reads, the latest such map's result.
+  llvm::DenseMap<Value, Value> last_readers_;
   int section_ = 0;
+  bool joins_siblings_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,12 @@ bool IsPartialSum(Value value) {
   return IsPartial(value) && ShardingOf(value).reduction == proto::SUM;
 }
 
+// The host adds up its terms.
+bool IsPartialStatistic(Operation* op) {
+  auto output = llvm::dyn_cast<OutputOp>(op);
+  return output && output.getStatistic() && IsPartialSum(output.getValue());
+}
+
 class Partitioner {
  public:
   void Partition(Operation* op) {
@@ -35,7 +41,7 @@ class Partitioner {
       if (op->getNumOperands() > 0) PartitionComputation(computation);
     } else if (auto input = llvm::dyn_cast<InputOp>(op)) {
       for (const AxisRef& ref : ShardingOf(input).SplitAxes()) data_axes_.push_back(ref);
-    } else if (!llvm::isa<ReshardOp>(op)) {
+    } else if (!llvm::isa<ReshardOp>(op) && !IsPartialStatistic(op)) {
       for (mlir::OpOperand& operand : op->getOpOperands()) {
         operand.set(Conform(operand.get(), ShardingOf(operand.get()).Reduced(), op));
       }
@@ -61,7 +67,7 @@ class Partitioner {
   // with; for several users it is reduced here, once.
   void Deliver(Value value, Value declared, TensorType declared_type) {
     const bool stays = ShardingOf(value).dims == FindSharding(declared_type)->dims &&
-                       (!IsPartial(value) || declared.hasOneUse());
+                       (!IsPartial(value) || llvm::all_equal(declared.getUsers()));
     if (stays) {
       if (value != declared) declared.replaceAllUsesWith(value);
       return;

@@ -3,6 +3,8 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "ir/plan/training_names.h"
 #include "runtime/plan_tensors.h"
 
 namespace apcc::checkpoint {
@@ -12,13 +14,39 @@ const std::string& MeshName(const plan::Plan& plan, const proto::Tensor& tensor)
   return plan.shardings()[tensor.sharding()].mesh.name();
 }
 
-bool IsCounter(const plan::Plan& plan, const proto::Tensor& tensor) {
+bool IsMeshState(const plan::Plan& plan, const proto::Tensor& tensor, std::string_view suffix) {
   return tensor.role() == proto::Tensor::OPTIMIZER_STATE &&
-         tensor.name() == MeshName(plan, tensor) + ":step";
+         tensor.name() == absl::StrCat(MeshName(plan, tensor), suffix);
+}
+
+// By the index of their parameters.
+std::map<int, Counter> FindCounters(const plan::Plan& plan) {
+  const auto& tensors = plan.message().tensors();
+  std::map<std::string_view, std::map<std::string_view, int>> trained_by_mesh;
+  for (int i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].trained()) trained_by_mesh[MeshName(plan, tensors[i])][tensors[i].name()] = i;
+  }
+  std::map<int, Counter> counters;
+  for (int i = 0; i < tensors.size(); ++i) {
+    const Sharding& sharding = plan.shardings()[tensors[i].sharding()];
+    if (!IsMeshState(plan, tensors[i], plan::kCountsSuffix) || !sharding.SplitAxes().empty()) {
+      continue;
+    }
+    const Shape shape = sharding.shape();
+    int64_t element = 0;
+    for (const auto& [name, parameter] : trained_by_mesh[MeshName(plan, tensors[i])]) {
+      if (element < ElementCount(shape)) counters[parameter] = {i, element};
+      if (!shape.empty()) ++element;
+    }
+  }
+  return counters;
 }
 
 std::optional<proto::StoredTensor::Role> StoredRole(const proto::Tensor& tensor) {
-  if (tensor.name() == "random:step") return proto::StoredTensor::RUN_STATE;
+  if (tensor.name() == "random:step" || tensor.name() == plan::kLossScaleState ||
+      tensor.name() == plan::kGoodStepsState) {
+    return proto::StoredTensor::RUN_STATE;
+  }
   switch (tensor.role()) {
     case proto::Tensor::PARAMETER:
       return proto::StoredTensor::PARAMETER;
@@ -35,17 +63,16 @@ std::optional<proto::StoredTensor::Role> StoredRole(const proto::Tensor& tensor)
 
 std::vector<StateTensor> StateOf(const plan::Plan& plan) {
   const auto& tensors = plan.message().tensors();
-  std::map<std::string, std::optional<int>> counter_of_mesh;
-  for (int i = 0; i < tensors.size(); ++i) {
-    if (IsCounter(plan, tensors[i])) counter_of_mesh[MeshName(plan, tensors[i])] = i;
-  }
+  const std::map<int, Counter> counters = FindCounters(plan);
   std::vector<StateTensor> state;
   for (int i = 0; i < tensors.size(); ++i) {
     const proto::Tensor& tensor = tensors[i];
     const std::optional<proto::StoredTensor::Role> role = StoredRole(tensor);
-    if (!role || IsCounter(plan, tensor)) continue;
+    if (!role || IsMeshState(plan, tensor, plan::kCountsSuffix) || IsScheduleStep(plan, tensor)) {
+      continue;
+    }
     StateTensor& entry = state.emplace_back(StateTensor{.index = i});
-    if (tensor.trained()) entry.counter = counter_of_mesh[MeshName(plan, tensor)];
+    if (counters.contains(i)) entry.counter = counters.at(i);
     const Shape shape = runtime::SpecOf(plan, tensor).shape;
     entry.description.set_name(tensor.name());
     const std::vector<std::string> names = runtime::NamesOf(tensor);
@@ -56,6 +83,10 @@ std::vector<StateTensor> StateOf(const plan::Plan& plan) {
     entry.description.set_trained(tensor.trained());
   }
   return state;
+}
+
+bool IsScheduleStep(const plan::Plan& plan, const proto::Tensor& tensor) {
+  return IsMeshState(plan, tensor, plan::kScheduleStepSuffix);
 }
 
 int64_t BatchSizeOf(const plan::Plan& plan) {

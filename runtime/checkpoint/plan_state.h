@@ -12,18 +12,28 @@
 
 namespace apcc::checkpoint {
 
+// An element of an entry of Plan.tensors.
+struct Counter {
+  int tensor = 0;
+  int64_t element = 0;
+
+  auto operator<=>(const Counter&) const = default;
+};
+
 struct StateTensor {
   // In Plan.tensors.
   int index = 0;
   // Without pieces and without a count.
   proto::StoredTensor description;
-  // In Plan.tensors: what counts this parameter's updates. The parameters of a mesh share one, so
-  // it is stored with each of them, and is no StateTensor itself.
-  std::optional<int> counter;
+  // What counts this parameter's updates. A count is stored with its parameter, so that it loads on
+  // any mesh, and the counters are no StateTensors themselves.
+  std::optional<Counter> counter;
 };
 
 // All that a step may change and the next one needs, and the frozen weights.
 std::vector<StateTensor> StateOf(const plan::Plan& plan);
+// Whether the tensor is a mesh's copy of the step's number, which is stored only in the index.
+bool IsScheduleStep(const plan::Plan& plan, const proto::Tensor& tensor);
 // The rows of the first input that has any, or else 0.
 int64_t BatchSizeOf(const plan::Plan& plan);
 // As --optimizer names it. Empty for inference.

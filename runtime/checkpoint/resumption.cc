@@ -71,16 +71,19 @@ Position Resumption::position() const {
 
 absl::StatusOr<std::unique_ptr<runtime::Task>> Resumption::PrepareLoad(
     int tensor, Region shard, uint64_t seed, runtime::Backend& backend) const {
-  if (const auto found = stored_.find(tensor); found != stored_.end()) {
-    return std::make_unique<RestoreTask>(checkpoint_, checkpoint_.index().tensors(found->second),
-                                         plan_.message().tensors(tensor).type(), std::move(shard),
-                                         backend);
-  }
   const proto::Tensor& message = plan_.message().tensors(tensor);
   const runtime::TensorSpec spec = runtime::SpecOf(plan_, message);
-  proto::TensorSource source = message.source();
+  if (const auto found = stored_.find(tensor); found != stored_.end()) {
+    return std::make_unique<RestoreTask>(checkpoint_, checkpoint_.index().tensors(found->second),
+                                         spec.type, std::move(shard), backend);
+  }
   if (const auto found = counts_.find(tensor); found != counts_.end()) {
-    source.set_fill(found->second);
+    return runtime::MakeLoadTask(runtime::StoredInitializer(spec.type, found->second, nullptr),
+                                 spec, std::move(shard), backend);
+  }
+  proto::TensorSource source = message.source();
+  if (IsScheduleStep(plan_, message)) {
+    source.set_fill(static_cast<double>(checkpoint_.index().step()));
   }
   ABSL_ASSIGN_OR_RETURN(auto initializer, runtime::InitializerFromSource(spec, source, seed, ""));
   return runtime::MakeLoadTask(std::move(initializer), spec, std::move(shard), backend);
@@ -113,6 +116,7 @@ absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
   for (int i = 0; i < saved.size(); ++i) unclaimed[saved[i].name()] = i;
 
   std::vector<std::string> lacking;
+  std::vector<std::string> rounded;
   for (const StateTensor& tensor : state) {
     const runtime::TensorSpec needed = SpecOf(tensor.description);
     const auto claimed = unclaimed.extract(needed.name);
@@ -126,8 +130,16 @@ absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
                            " there, but ", TypeName(needed.type, needed.shape), " in the plan");
     }
     stored_[tensor.index] = claimed.mapped();
+    if (found.type != needed.type && found.type != proto::F32 &&
+        found.type != plan_.message().tensors(tensor.index).source().model_type()) {
+      rounded.push_back(needed.name);
+    }
   }
   if (!lacking.empty()) return another_model("it lacks ", ListSome(lacking));
+  if (!rounded.empty()) {
+    warnings_.push_back(absl::StrCat(Quoted(checkpoint_.folder()), " holds ", ListSome(rounded),
+                                     " only as rounded to 16 bits by the run that saved it"));
+  }
 
   std::vector<std::string> excess;
   for (const auto& [name, i] : unclaimed) {
@@ -156,8 +168,8 @@ absl::Status Resumption::SetCounters(const std::vector<StateTensor>& state) {
                                      ListSome(std::vector(fresh.begin(), fresh.end())),
                                      ", so that starts afresh"));
   }
-  // By counter, the parameters that are at each count.
-  std::map<int, std::map<int64_t, std::vector<std::string>>> groups;
+  // By counter, the parameters that are at each count. Only those of an older plan share one.
+  std::map<Counter, std::map<int64_t, std::vector<std::string>>> groups;
   for (const StateTensor& tensor : state) {
     if (!tensor.counter) continue;
     const Stored& saved = checkpoint_.index().tensors(stored_.at(tensor.index));
@@ -167,13 +179,16 @@ absl::Status Resumption::SetCounters(const std::vector<StateTensor>& state) {
   for (const auto& [counter, by_count] : groups) {
     const auto& [least, behind] = *by_count.begin();
     const auto& [most, ahead] = *by_count.rbegin();
-    counts_[counter] = most;
+    const runtime::TensorSpec spec =
+        runtime::SpecOf(plan_, plan_.message().tensors(counter.tensor));
+    std::string& bytes = counts_[counter.tensor];
+    bytes.resize(spec.bytes());
+    StoreInt(spec.type, most, &bytes[counter.element * ByteWidth(spec.type)]);
     if (least == most) continue;
-    return absl::UnimplementedError(absl::StrCat(
-        "in ", Quoted(checkpoint_.folder()), ", Adam has taken ", least, " steps for ",
-        ListSome(behind), " but ", most, " for ", ListSome(ahead),
-        ", and the plan has one count for them all; train the same parameters as before, or merge "
-        "the checkpoint and give that to --weights"));
+    return absl::UnimplementedError(
+        absl::StrCat("in ", Quoted(checkpoint_.folder()), ", Adam has taken ", least, " steps for ",
+                     ListSome(behind), " but ", most, " for ", ListSome(ahead),
+                     ", and the plan has one count for them all; compile it again"));
   }
   return absl::OkStatus();
 }

@@ -55,9 +55,9 @@ class Resumption {
 
   plan::Plan plan_;
   Checkpoint checkpoint_;
-  // Both are by index in Plan.tensors. The first gives an index in Checkpoint.tensors.
+  // Both are by index in Plan.tensors: an index in Checkpoint.tensors, and a counter's bytes.
   std::map<int, int> stored_;
-  std::map<int, int64_t> counts_;
+  std::map<int, std::string> counts_;
   std::vector<std::string> warnings_;
 };
 

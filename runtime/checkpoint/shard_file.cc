@@ -136,12 +136,16 @@ const Sharding& ShardFiles::ShardingOf(const StateTensor& tensor) const {
 
 absl::Status ShardFiles::AddCounts(int64_t rank, ShardSource source,
                                    proto::Checkpoint& part) const {
+  std::map<int, std::string> counts;
   for (int i = 0; i < std::ssize(state_); ++i) {
-    const std::optional<int> counter = state_[i].counter;
+    const std::optional<Counter> counter = state_[i].counter;
     if (!counter || ShardingOf(state_[i]).mesh.ranks().front() != rank) continue;
-    ABSL_ASSIGN_OR_RETURN(const std::string count, source(*counter));
+    if (!counts.contains(counter->tensor)) {
+      ABSL_ASSIGN_OR_RETURN(counts[counter->tensor], source(counter->tensor));
+    }
+    const ElementType type = plan_.message().tensors(counter->tensor).type();
     part.mutable_tensors(i)->set_optimizer_steps(
-        LoadInt(plan_.message().tensors(*counter).type(), count.data()));
+        LoadInt(type, &counts[counter->tensor][counter->element * ByteWidth(type)]));
   }
   return absl::OkStatus();
 }

@@ -8,6 +8,14 @@
 #include "support/names/names.h"
 
 namespace apcc::cli {
+namespace {
+
+// What the ranks do after a step.
+constexpr std::string_view kGoOn = "";
+constexpr std::string_view kStop = "stop";
+constexpr std::string_view kDoNotSave = "doubt";
+
+}  // namespace
 
 FlagGroup Checkpointing::Declare() {
   return {"CHECKPOINTS",
@@ -94,11 +102,14 @@ absl::StatusOr<runtime::Session> Checkpointing::Start(const plan::Plan& plan,
   return session;
 }
 
-absl::Status Checkpointing::AfterStep(const runtime::Session& session, bool is_last) {
+absl::Status Checkpointing::AfterStep(const runtime::Session& session, bool is_last,
+                                      bool is_in_doubt) {
   ++position_.step;
   ++position_.batch;
   if (!saver_ || is_last) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const bool stops, AgreeToStop());
+  ABSL_ASSIGN_OR_RETURN(const std::string course, AgreeOnCourse(is_in_doubt));
+  if (course == kDoNotSave) return absl::OkStatus();
+  const bool stops = course == kStop;
   if (stops || (save_every_ && position_.step % *save_every_ == 0)) {
     ABSL_RETURN_IF_ERROR(saver_->Save(session, position_));
   }
@@ -121,14 +132,15 @@ std::string Checkpointing::DescribeWhatIsKept() const {
   return absl::StrCat("keeps the last checkpoint in ", Quoted(save_folder_));
 }
 
-absl::StatusOr<bool> Checkpointing::AgreeToStop() const {
-  const bool is_asked = termination_->is_requested();
-  if (job_ == nullptr) return is_asked;
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> votes,
-                        job_->peers.Gather(is_asked ? "stop" : ""));
-  ABSL_ASSIGN_OR_RETURN(const std::string verdict,
-                        job_->peers.Broadcast(std::ranges::count(votes, "stop") > 0 ? "stop" : ""));
-  return verdict == "stop";
+absl::StatusOr<std::string> Checkpointing::AgreeOnCourse(bool is_in_doubt) const {
+  std::vector<std::string> votes = {std::string(termination_->is_requested() ? kStop : kGoOn)};
+  if (job_ != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(votes, job_->peers.Gather(votes.front()));
+  }
+  std::string_view course = std::ranges::count(votes, kStop) > 0 ? kStop : kGoOn;
+  if (is_in_doubt) course = kDoNotSave;
+  if (job_ == nullptr) return std::string(course);
+  return job_->peers.Broadcast(course);
 }
 
 }  // namespace apcc::cli

@@ -30,8 +30,9 @@ class Checkpointing {
   // Takes the folder to save to, and starts the session. From then on, SIGTERM waits for a save.
   absl::StatusOr<runtime::Session> Start(const plan::Plan& plan, runtime::SessionOptions& options,
                                          Console& console);
-  // Saves if it is time to. After SIGTERM to any rank, saves and fails with Cancelled.
-  absl::Status AfterStep(const runtime::Session& session, bool is_last);
+  // Saves if it is time to, unless rank 0 says that the state `is_in_doubt`. After SIGTERM to any
+  // rank, saves at the first step without doubt, and fails with Cancelled.
+  absl::Status AfterStep(const runtime::Session& session, bool is_last, bool is_in_doubt);
   // Saves, and gives a line that says so.
   absl::StatusOr<std::string> Finish(const runtime::Session& session);
 
@@ -41,7 +42,8 @@ class Checkpointing {
 
  private:
   absl::Status Resume(const plan::Plan& plan, bool is_seed_given, runtime::SessionOptions& options);
-  absl::StatusOr<bool> AgreeToStop() const;
+  // One of the words in checkpointing.cc.
+  absl::StatusOr<std::string> AgreeOnCourse(bool is_in_doubt) const;
 
   std::string save_folder_;
   std::optional<int64_t> save_every_;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/check/check.h"
+#include "tools/apcc/step_log.h"
 #include "tools/apcc/why.h"
 
 namespace apcc::cli {
@@ -50,10 +51,18 @@ Json ValueJson(const Why& why) {
 
 }  // namespace
 
-std::string StepJson(int64_t step, std::optional<double> loss, double seconds) {
-  Json json = {{"step", step}};
-  if (loss) json["loss"] = *loss;
-  json["seconds"] = seconds;
+std::string StepJson(const StepRecord& record) {
+  Json json = {{"step", record.step}};
+  const auto add = [&](const char* key, const auto& value) {
+    if (value) json[key] = *value;
+  };
+  add("loss", record.loss);
+  json["seconds"] = record.seconds;
+  add("samples_per_second", record.samples_per_second);
+  add("grad_norm", record.statistics.grad_norm);
+  add("lr", record.statistics.lr);
+  add("loss_scale", record.statistics.loss_scale);
+  add("skipped", record.statistics.skipped);
   return Line(json);
 }
 

@@ -4,7 +4,6 @@
 #define APCC_TOOLS_APCC_JSON_OUTPUT_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,9 +15,10 @@ struct CheckReport;
 
 namespace apcc::cli {
 
+struct StepRecord;
 struct Why;
 
-std::string StepJson(int64_t step, std::optional<double> loss, double seconds);
+std::string StepJson(const StepRecord& record);
 std::string CheckJson(const CheckReport& report);
 std::string WhyJson(const std::vector<Why>& answers);
 std::string VerifyJson(const absl::Status& verdict, int64_t ranks);

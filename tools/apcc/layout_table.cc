@@ -81,7 +81,7 @@ std::vector<Family> FamiliesOf(const proto::Plan& plan, proto::Tensor::Role role
   std::vector<Family> families;
   std::map<std::tuple<std::vector<std::string>, ElementType, int, bool>, size_t> places;
   for (const proto::Tensor& tensor : plan.tensors()) {
-    if (tensor.role() != role) continue;
+    if (tensor.role() != role || tensor.statistic()) continue;
     const NameParts parts = CutAtNumbers(tensor.name());
     const auto [place, added] = places.try_emplace(
         {parts.texts, tensor.type(), tensor.sharding(), tensor.trained()}, families.size());

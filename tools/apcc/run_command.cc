@@ -1,15 +1,12 @@
 #include <algorithm>
-#include <chrono>
-#include <cmath>
 #include <filesystem>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "compiler/estimate/report.h"
 #include "runtime/data.h"
+#include "runtime/hyperparameters.h"
 #include "runtime/job_rank.h"
 #include "runtime/launch/launch.h"
 #include "runtime/session.h"
@@ -17,46 +14,32 @@
 #include "tools/apcc/command.h"
 #include "tools/apcc/data_flags.h"
 #include "tools/apcc/files.h"
-#include "tools/apcc/json_output.h"
 #include "tools/apcc/launch_flags.h"
 #include "tools/apcc/session_flags.h"
+#include "tools/apcc/step_log.h"
+#include "tools/apcc/step_loop.h"
 #include "tools/apcc/version.h"
 
 namespace apcc::cli {
 namespace {
 
-// The loss, in Plan.tensors. An inference plan reports what would be its loss by default.
-std::optional<int> ReportedOutput(const plan::Plan& plan) {
-  if (plan.message().has_loss()) return plan.message().loss();
-  std::optional<int> scalar;
-  for (int i = 0; i < plan.message().tensors_size(); ++i) {
-    const proto::Tensor& tensor = plan.message().tensors(i);
-    if (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type()) ||
-        !plan.shardings()[tensor.sharding()].dims.empty()) {
-      continue;
-    }
-    if (scalar) return std::nullopt;
-    scalar = i;
-  }
-  return scalar;
-}
-
 bool GivesOnlyItsLoss(const plan::Plan& plan) {
   return plan.message().has_loss() &&
-         std::ranges::count(plan.message().tensors(), proto::Tensor::OUTPUT,
-                            &proto::Tensor::role) == 1;
+         std::ranges::count_if(plan.message().tensors(), [](const proto::Tensor& tensor) {
+           return tensor.role() == proto::Tensor::OUTPUT && !tensor.statistic();
+         }) == 1;
 }
 
-absl::StatusOr<double> ToScalar(const runtime::Tensor& tensor) {
-  if (ElementCount(tensor.shape) != 1) {
-    return absl::InvalidArgumentError("the plan's loss is not a single number");
-  }
-  return LoadDouble(tensor.type, tensor.bytes.data());
-}
-
-std::string StepRow(int64_t step, std::optional<double> loss, double seconds) {
-  return absl::StrFormat("%6d  %s%10s\n", step, loss ? absl::StrFormat("%#12.7g  ", *loss) : "",
-                         FormatSeconds(seconds));
+FlagGroup LearningRateFlags(runtime::Hyperparameters& given) {
+  return {"LEARNING RATE",
+          {NumberFlag({"--lr", "X", "In place of the plan's. Those of groups change in proportion"},
+                      given.lr),
+           IntegerFlag({"--warmup-steps", "N", "In place of the plan's, if it has a schedule"},
+                       given.warmup_steps, 0),
+           IntegerFlag({"--total-steps", "N", "In place of the plan's, if its rate decays"},
+                       given.total_steps, 1),
+           NumberFlag({"--final-lr-ratio", "X", "In place of the plan's, if its rate decays"},
+                      given.final_lr_ratio)}};
 }
 
 class RunCommand : public Command {
@@ -74,6 +57,7 @@ class RunCommand : public Command {
                     saved_weights_path_),
            JsonFlag(json_)}},
          data_flags_.Declare(),
+         LearningRateFlags(options_.hyperparameters),
          checkpoints_.Declare(),
          session_.Declare(),
          launch_.Declare()},
@@ -133,6 +117,7 @@ class RunCommand : public Command {
     ABSL_ASSIGN_OR_RETURN(plan::Plan plan, LoadPlan(plan_path_));
     // Before the data, which another plan would find fault with.
     if (options_.job != nullptr) ABSL_RETURN_IF_ERROR(runtime::AgreeOnPlan(*options_.job, plan));
+    ABSL_RETURN_IF_ERROR(runtime::ReplacedHyperparameters(plan, options_.hyperparameters).status());
     if (leads()) ABSL_RETURN_IF_ERROR(CheckOutputPaths(plan));
     ABSL_RETURN_IF_ERROR(
         checkpoints_.Open(plan, session_.has_seed(), data_flags_.shuffle, options_));
@@ -155,7 +140,9 @@ class RunCommand : public Command {
     if (leads() && data_) console.Warnings(data_->warnings());
     ABSL_ASSIGN_OR_RETURN(runtime::Session session, checkpoints_.Start(plan, options_, console));
     absl::Status status = leads() ? Introduce(plan, session, console) : absl::OkStatus();
-    if (status.ok()) status = RunSteps(plan, session, console);
+    const StepLoop loop{plan,    session, data_ ? &*data_ : nullptr, checkpoints_, options_.job,
+                        console, json_};
+    if (status.ok()) status = RunSteps(loop, steps());
     if (status.ok()) status = Save(session, console);
     // While the session lasts, which would else close its transport as if all were well.
     if (!status.ok() && options_.job != nullptr) options_.job->peers.FailHere(status);
@@ -203,58 +190,12 @@ class RunCommand : public Command {
                                   outputs_path_, ", compile it with --keep-output GLOB")});
     }
     if (json_ || steps() == 0) return absl::OkStatus();
-    const std::optional<int> reported = ReportedOutput(plan);
-    const std::string column =
-        reported ? absl::StrFormat("%12s  ", plan.message().tensors(*reported).name()) : "";
     const std::string means =
         options_.backend == runtime::BackendKind::kCuda
             ? "with CUDA"
             : absl::StrCat("with ", Counted(session.threads(), "thread"), " each");
-    return console.Print(absl::StrFormat("Running %s %s.\n%6s  %s%10s\n",
-                                         Counted(plan.world_size(), "rank"), means, "step", column,
-                                         "time"));
-  }
-
-  absl::Status RunSteps(const plan::Plan& plan, runtime::Session& session, Console& console) {
-    const std::optional<int> reported = ReportedOutput(plan);
-    const runtime::TensorViews no_inputs;
-    const auto batches = [&](int64_t step) -> const runtime::TensorViews& {
-      return data_ ? data_->Batch(step) : no_inputs;
-    };
-    for (int64_t left = steps(); left > 0; --left) {
-      const int64_t step = checkpoints_.position().step;
-      const int64_t batch = checkpoints_.position().batch;
-      const auto start = std::chrono::steady_clock::now();
-      const absl::Status status = session.Step(batches, batch, /*is_last=*/left == 1);
-      if (!status.ok()) {
-        return {status.code(), absl::StrCat("step ", step, ": ", status.message())};
-      }
-      std::optional<runtime::Tensor> loss;
-      if (reported) {
-        ABSL_ASSIGN_OR_RETURN(loss, session.ReadTensorAt(*reported));
-      }
-      const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-      if (leads()) ABSL_RETURN_IF_ERROR(ShowStep(plan, step, loss, time.count(), console));
-      ABSL_RETURN_IF_ERROR(checkpoints_.AfterStep(session, /*is_last=*/left == 1));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ShowStep(const plan::Plan& plan, int64_t step,
-                        const std::optional<runtime::Tensor>& reported, double seconds,
-                        Console& console) const {
-    std::optional<double> loss;
-    if (reported) {
-      ABSL_ASSIGN_OR_RETURN(loss, ToScalar(*reported));
-    }
-    ABSL_RETURN_IF_ERROR(json_ ? console.PrintJson(StepJson(step, loss, seconds))
-                               : console.Print(StepRow(step, loss, seconds)));
-    if (!plan.message().has_loss() || std::isfinite(*loss)) return absl::OkStatus();
-    const absl::Status error = absl::AbortedError(absl::StrCat(
-        "step ", step, ": the loss is ", *loss, ", so the run ends and ",
-        checkpoints_.DescribeWhatIsKept(), "; ",
-        step == 0 ? "look at the data and the weights" : "look at that batch, or lower --lr"));
-    return options_.job != nullptr ? options_.job->FailAll(error) : error;
+    return console.Print(absl::StrCat("Running ", Counted(plan.world_size(), "rank"), " ", means,
+                                      ".\n", StepHeading(plan)));
   }
 
   absl::Status Save(const runtime::Session& session, Console& console) {

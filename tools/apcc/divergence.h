@@ -1,0 +1,35 @@
+// Decides when a training run has gone wrong for good.
+#ifndef APCC_TOOLS_APCC_DIVERGENCE_H_
+#define APCC_TOOLS_APCC_DIVERGENCE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tools/apcc/step_log.h"
+
+namespace apcc::cli {
+
+struct Divergence {
+  std::string fact;
+  std::string advice;
+};
+
+// A loss that is not finite ends a run, unless loss scaling has skipped that step. Then the next
+// batches get a chance, since the weights are unharmed.
+class DivergenceWatch {
+ public:
+  // Takes each step of a training run in turn.
+  std::optional<Divergence> Judge(const StepRecord& record, bool is_last);
+  // Whether the latest loss was not finite, so that the state should replace no checkpoint yet.
+  bool is_in_doubt() const { return bad_steps_ > 0; }
+
+ private:
+  // In a row, up to the latest.
+  int64_t bad_steps_ = 0;
+  bool has_had_finite_loss_ = false;
+};
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_DIVERGENCE_H_

@@ -1,0 +1,33 @@
+// The steps of `apcc run`: each is run, shown, judged and perhaps saved.
+#ifndef APCC_TOOLS_APCC_STEP_LOOP_H_
+#define APCC_TOOLS_APCC_STEP_LOOP_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "runtime/data.h"
+#include "runtime/session.h"
+#include "tools/apcc/checkpointing.h"
+#include "tools/apcc/console.h"
+
+namespace apcc::cli {
+
+struct StepLoop {
+  const plan::Plan& plan;
+  runtime::Session& session;
+  // Null for a plan without inputs.
+  runtime::DataFile* data = nullptr;
+  Checkpointing& checkpoints;
+  // As in SessionOptions.
+  const launch::Job* job = nullptr;
+  Console& console;
+  bool json = false;
+};
+
+// Goes on from the position of `loop.checkpoints`. In a job, all ranks call this, and rank 0
+// prints.
+absl::Status RunSteps(const StepLoop& loop, int64_t steps);
+
+}  // namespace apcc::cli
+
+#endif  // APCC_TOOLS_APCC_STEP_LOOP_H_
