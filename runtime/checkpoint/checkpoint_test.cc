@@ -29,7 +29,7 @@ using ::testing::UnorderedElementsAre;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 
-// A plan that only loads its tensors.
+// A plan that only loads its tensors. As in older plans, its parameters share one count.
 class TestPlan {
  public:
   explicit TestPlan(std::string_view mesh) : mesh_(*Mesh::Create("mesh", *ParseMeshAxes(mesh))) {
@@ -219,7 +219,7 @@ TEST_F(CheckpointTest, RefusesAnotherModel) {
               StatusIs(kInvalid, HasSubstr("lacks 'v'")));
 }
 
-TEST_F(CheckpointTest, EachParameterHasItsOwnCount) {
+TEST_F(CheckpointTest, ASharedCountMustSuitAllItsParameters) {
   const Checkpoint saved = Save(small_);
   EXPECT_EQ(saved.index().tensors(0).optimizer_steps(), 7);
   EXPECT_EQ(saved.index().tensors(2).optimizer_steps(), 0);

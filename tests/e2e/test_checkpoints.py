@@ -1,5 +1,6 @@
 """A run that is saved, stopped in any way and resumed on any mesh is the uninterrupted one."""
 
+import copy
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import re
 import signal
 import time
 from contextlib import closing
+from fnmatch import fnmatch
 
 import pytest
 import torch
@@ -18,7 +20,7 @@ from tests.e2e.problem import MOMENTUM, STEPS, Problem
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
 from tools.reference.matching import loss_mismatches, mismatches
-from tools.reference.training import Optimizer, Run
+from tools.reference.training import Optimizer, Run, batch_at
 
 ADAMW = Optimizer("adamw", lr=0.01)
 DP2_TP2 = ("--mesh", "dp=2,tp=2", *SHARD_FLAGS)
@@ -102,6 +104,88 @@ def test_dropout_goes_on_bit_for_bit(dropout, plan_of, saved, tmp_path):
         tensor["optimizer_steps"] for tensor in index_of(saved)["tensors"] if "trained" in tensor
     }
     assert counts == {5}
+
+
+def test_zero_3_on_one_mesh_goes_on_as_zero_1_on_another(gpt2, plan_of, saved, tmp_path):
+    schedule = (
+        "--lr-schedule",
+        "cosine",
+        "--warmup-steps",
+        2,
+        "--total-steps",
+        6,
+        "--clip-norm",
+        1,
+    )
+    plan, data = plan_of(gpt2, *DP2_TP2, "--zero", 3, *schedule), gpt2.data_file
+    whole = run_plan(plan, data, 5, save_weights=tmp_path / "whole")
+    run_plan(plan, data, 2, "--save", saved)
+    elsewhere = run_plan(plan_of(gpt2, *DP3, "--zero", 1, *schedule), data, 3, "--resume", saved)
+    assert loss_mismatches(elsewhere.losses, whole.losses[2:]) == []
+    same = run_plan(plan, data, 3, "--resume", saved, save_weights=tmp_path / "same")
+    assert same.losses == whole.losses[2:]
+    torch.testing.assert_close(same.weights, whole.weights, rtol=0, atol=0)
+
+
+class Counting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.trained = torch.nn.Parameter(torch.arange(16.0).reshape(8, 2))
+        self.frozen = torch.nn.Parameter(torch.randn(4, 4, generator=torch.manual_seed(0)))
+
+    def forward(self, x):
+        return ((x @ self.frozen)[:, None, :2] * self.trained).square().mean()
+
+
+def test_rows_that_tp_and_then_dp_split_load_anywhere(plan_of, saved, tmp_path):
+    problem = Problem.export(tmp_path, Counting(), {"x": torch.randn(18, 4)}, 6)
+    common = ("--freeze", "frozen", "--shard", "x=dp,_")
+    split = plan_of(problem, "--mesh", "dp=2,tp=2", "--shard", "trained=tp,_", "--zero", 3, *common)
+    others = [plan_of(problem, "--mesh", mesh, "--zero", 3, *common) for mesh in ("dp=3", "dp=1")]
+    for steps in (0, 2):
+        first = run_plan(
+            split, problem.data_file, steps, "--save", saved, save_weights=tmp_path / "a"
+        )
+        (stored,) = (tensor for tensor in index_of(saved)["tensors"] if tensor["name"] == "trained")
+        assert len(stored["pieces"]) == 4
+        if steps == 0:
+            assert first.weights["trained"].flatten().tolist() == list(range(16))
+        whole = run_plan(split, problem.data_file, steps + 2)
+        for plan in others:
+            run_plan(plan, problem.data_file, 0, "--resume", saved, save_weights=tmp_path / "b")
+            assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+            resumed = run_plan(plan, problem.data_file, 2, "--resume", saved)
+            assert loss_mismatches(resumed.losses, whole.losses[steps:]) == []
+
+
+def test_each_parameter_counts_its_own_steps(mlp, plan_of, saved):
+    model = copy.deepcopy(mlp.model)
+    update, resume = ADAMW.create(model.parameters()), ()
+    for step, frozen in enumerate(["hidden.*", "hidden.*", "hidden.weight", "output.bias"]):
+        plan = plan_of(mlp, "--freeze", frozen)
+        run_plan(plan, mlp.data_file, 1, "--save", saved, *resume)
+        resume = ("--resume", saved)
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(not fnmatch(name, frozen))
+        update.zero_grad()
+        model(**batch_at(mlp.data, mlp.batch, step)).backward()
+        update.step()
+    torch.testing.assert_close(merge(saved), dict(model.state_dict()), rtol=0, atol=1e-6)
+    counts = {t["name"]: t["optimizer_steps"] for t in index_of(saved)["tensors"] if "trained" in t}
+    assert counts == {"hidden.weight": 1, "hidden.bias": 2, "output.weight": 4}
+
+
+def test_another_precision_goes_on(mlp, plan_of, saved, job):
+    frozen = ("--freeze", "hidden.weight")
+    exact = plan_of(mlp, *frozen)
+    losses = run_plan(exact, mlp.data_file, 2, "--save", saved).losses
+    half = plan_of(mlp, *frozen, "--precision", "bf16")
+    losses += run_plan(half, mlp.data_file, 2, "--resume", saved, "--save", saved).losses
+    job.start(jobs.run(exact, mlp.data_file, "--steps", 2, "--resume", saved)).succeed()
+    assert "holds 'hidden.weight' only as rounded to 16 bits" in job.err.read_text()
+    assert losses + job.losses() == pytest.approx(
+        run_plan(exact, mlp.data_file, 6).losses, rel=0.02
+    )
 
 
 def test_two_meshes_under_mpiexec(mlp, plan_of, saved, job, tmp_path):
