@@ -28,6 +28,16 @@ def RecognizePass : ProgramPass<"recognize"> {
 
 def PrecisionPass : ProgramPass<"precision"> {
   let summary = "Computes in 16 bits, and gives trained parameters f32 masters";
+  let description = [{
+    Expects the forward program, without shardings. A trained parameter ends as an f32 `state`. Its
+    readers all read either that, or one `map convert` behind its constraints. A frozen parameter
+    that would be converted is retyped instead. Inputs, outputs and buffers keep their types.
+
+    With the job's `precision`, products take 16-bit operands, and an activation is rounded where
+    it must pass through memory. Maps and reductions in between stay in f32, as does all that
+    follows the last product. A model that has 16-bit products of its own keeps its types, but for
+    its softmaxes and norms, which work in f32.
+  }];
   let options = [JobOption];
 }
 

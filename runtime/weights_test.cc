@@ -99,7 +99,7 @@ TEST(WeightsTest, ReadsAFolder) {
   EXPECT_EQ(Take(*single, "head"), "cc");
 }
 
-TEST(WeightsTest, WidensOnlyWhereThatIsExact) {
+TEST(WeightsTest, WidensSixteenBitFloats) {
   // 1 and -2.5, after an element that is skipped.
   const std::string path = File({{"bf", {proto::BF16, {3}, {"??\x80\x3f\x20\xc0", 6}}},
                                  {"half", {proto::F16, {3}, {"??\x00\x3c\x00\xc1", 6}}}});
@@ -113,8 +113,20 @@ TEST(WeightsTest, WidensOnlyWhereThatIsExact) {
     EXPECT_THAT(values, ElementsAre(1, -2.5));
   }
   EXPECT_THAT(weights->Notes(), ElementsAre(HasSubstr("'bf', 'half', which are widened")));
-  EXPECT_THAT(weights->Claim({"bf", proto::F16, {3}}, {}, std::nullopt).status(),
+  EXPECT_THAT(weights->Claim({"bf", proto::F64, {3}}, {}, std::nullopt).status(),
               StatusIs(kInvalid, ContainsRegex("'bf' in .* is bf16")));
+}
+
+TEST(WeightsTest, RoundsToTheNearestEven) {
+  // 1 + 2^-8 and 1 + 3 * 2^-8 lie halfway between two bf16.
+  const std::string path =
+      File({{"w", {proto::F32, {2}, {"\x00\x80\x80\x3f\x00\x80\x81\x3f", 8}}}});
+  auto weights = Open({path});
+  const auto initializer = weights->Claim({"w", proto::BF16, {2}}, {}, std::nullopt);
+  ABSL_ASSERT_OK(initializer);
+  std::string space(4, '\0');
+  EXPECT_EQ((*initializer)->Read(0, absl::MakeSpan(space)), "\x80\x3f\x82\x3f");
+  EXPECT_THAT(weights->Notes(), ElementsAre(HasSubstr("holds 'w' in 16 bits")));
 }
 
 TEST(WeightsTest, RenamesByTheLastRuleThatFits) {

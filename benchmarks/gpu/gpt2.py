@@ -30,7 +30,10 @@ class Precision(NamedTuple):
 
 SIZES = {"full": Sizes(12, 12, 768, 50257, 8, 1024), "quick": Sizes(1, 2, 32, 101, 2, 16)}
 # Each is timed on both sides. f32 is without TF32.
-PRECISIONS = {"f32": Precision((), None)}
+PRECISIONS = {
+    "f32": Precision((), None),
+    "bf16": Precision(("--precision", "bf16"), torch.bfloat16),
+}
 LEARNING_RATE = 1e-4
 WEIGHT_STDDEV = 0.02
 

@@ -12,6 +12,7 @@
 #include "compiler/check/plan_run.h"
 #include "compiler/check/referee.h"
 #include "compiler/check/replay.h"
+#include "compiler/check/twins.h"
 #include "compiler/oracle.h"
 #include "support/names/names.h"
 
@@ -20,8 +21,9 @@ namespace {
 
 constexpr int64_t kTrainingSteps = 3;
 
-Referee::Options RefereeOptions(const proto::Job& job, const plan::Plan& plan) {
-  Referee::Options options{.epsilon = EpsilonOf(plan)};
+Referee::Options RefereeOptions(const proto::Job& job, const plan::Plan& plan,
+                                const Spreads& spreads) {
+  Referee::Options options{.epsilon = EpsilonOf(plan), .spreads = &spreads};
   if (job.optimizer().kind() == proto::Optimizer::ADAM) {
     options.decay_in_gradient = job.optimizer().weight_decay();
   }
@@ -44,6 +46,9 @@ struct Contest {
   Batches batches;
   PlanRun run;
   Oracle oracle;
+  Twins twins;
+  // Of the latest step.
+  Spreads& spreads;
   Referee referee;
   // The plan of `job`, once there is one.
   std::optional<plan::Plan> gradient_plan;
@@ -65,6 +70,7 @@ struct Contest {
       expected = oracle.Step(inputs);
     }
     ABSL_RETURN_IF_ERROR(expected.status());
+    spreads = twins.Step(inputs, *expected, oracle.state());
     const NamedTensors gradients = job.has_optimizer() ? TakeGradients(*expected) : NamedTensors();
     ABSL_ASSIGN_OR_RETURN(report.outputs, run.Step(inputs));
     Record(step, *expected);
@@ -110,7 +116,7 @@ struct Contest {
     if (!gradient_plan) {
       ABSL_ASSIGN_OR_RETURN(gradient_plan, replay.CompilePlan());
     }
-    return CompareGradients(replay, *gradient_plan, expected, report.warnings);
+    return CompareGradients(replay, *gradient_plan, expected, spreads, report.warnings);
   }
 
   void WarnOfBlindSpots() {
@@ -146,6 +152,9 @@ absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto
                         run.Read({proto::Tensor::PARAMETER, proto::Tensor::BUFFER}));
   ABSL_ASSIGN_OR_RETURN(Oracle oracle,
                         CreateOracle(program, with_gradients, start, options.session.seed));
+  ABSL_ASSIGN_OR_RETURN(Twins twins,
+                        Twins::Create(program, with_gradients, oracle.state(), EpsilonOf(plan)));
+  Spreads spreads;
   Contest contest{program,
                   with_gradients,
                   plan,
@@ -153,7 +162,9 @@ absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto
                   std::move(batches),
                   std::move(run),
                   std::move(oracle),
-                  Referee(std::move(start), RefereeOptions(job, plan)),
+                  std::move(twins),
+                  spreads,
+                  Referee(std::move(start), RefereeOptions(job, plan, spreads)),
                   job.output_gradients() ? std::optional(plan) : std::nullopt,
                   std::move(report)};
 

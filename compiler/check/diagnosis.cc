@@ -11,6 +11,7 @@
 #include "compiler/check/gradients.h"
 #include "compiler/check/inner_values.h"
 #include "compiler/check/referee.h"
+#include "compiler/check/twins.h"
 #include "compiler/oracle.h"
 #include "support/names/names.h"
 
@@ -23,17 +24,6 @@ constexpr int kNudges = 2;
 constexpr double kNudgeEpsilons = 8;
 // Of a difference that earlier steps explain, less than this share is left without them.
 constexpr double kShareLeftByDrift = 0.1;
-
-// Whole numbers stay, since they may be flags or indices, and both sides hold them exactly.
-NamedTensors Nudged(NamedTensors tensors, double share, std::mt19937_64& random) {
-  std::normal_distribution<double> normal;
-  for (auto& [name, tensor] : tensors) {
-    for (double& value : tensor.floats) {
-      if (value != std::trunc(value)) value *= 1 + share * normal(random);
-    }
-  }
-  return tensors;
-}
 
 double ElementAt(const HostTensor& tensor, const Shape& index) {
   int64_t flat = 0;

@@ -41,9 +41,9 @@ std::vector<std::string> InBackwardOrder(const proto::Program& program,
 }
 
 absl::StatusOr<Referee::GradientVerdict> Judge(const Replay& replay, const plan::Plan& plan,
-                                               const NamedTensors& oracle) {
+const NamedTensors& oracle, const Spreads& spreads) {
   ABSL_ASSIGN_OR_RETURN(const NamedTensors outputs, replay.RunPlan(plan));
-  return Referee({}, {.epsilon = EpsilonOf(plan)})
+  return Referee({}, {.epsilon = EpsilonOf(plan), .spreads = &spreads})
       .JudgeGradients(replay.step, InBackwardOrder(replay.program, oracle), outputs, oracle);
 }
 
@@ -58,7 +58,7 @@ absl::StatusOr<Referee::GradientVerdict> JudgeInF64(const Replay& replay) {
   const Replay wide{program, replay.job, options, replay.step, state, inputs};
   ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, wide.CompilePlan());
   ABSL_ASSIGN_OR_RETURN(NamedTensors outputs, wide.RunOracle());
-  return Judge(wide, plan, TakeGradients(outputs));
+  return Judge(wide, plan, TakeGradients(outputs), {});
 }
 
 }  // namespace
@@ -77,8 +77,8 @@ NamedTensors TakeGradients(NamedTensors& outputs) {
 absl::StatusOr<std::optional<Difference>> CompareGradients(const Replay& replay,
                                                            const plan::Plan& plan,
                                                            const NamedTensors& oracle,
-                                                           std::vector<std::string>& warnings) {
-  ABSL_ASSIGN_OR_RETURN(Referee::GradientVerdict verdict, Judge(replay, plan, oracle));
+                                                           const Spreads& spreads, std::vector<std::string>& warnings) {
+  ABSL_ASSIGN_OR_RETURN(Referee::GradientVerdict verdict, Judge(replay, plan, oracle, spreads));
   if (verdict.difference || verdict.too_small.empty()) return std::move(verdict.difference);
 
   absl::StatusOr<Referee::GradientVerdict> wide = JudgeInF64(replay);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/check/referee.h"
 #include "compiler/check/replay.h"
 
 namespace apcc {
@@ -23,7 +24,7 @@ NamedTensors TakeGradients(NamedTensors& outputs);
 absl::StatusOr<std::optional<Difference>> CompareGradients(const Replay& replay,
                                                            const plan::Plan& plan,
                                                            const NamedTensors& oracle,
-                                                           std::vector<std::string>& warnings);
+                                                           const Spreads& spreads, std::vector<std::string>& warnings);
 
 }  // namespace apcc
 

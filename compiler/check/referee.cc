@@ -17,6 +17,10 @@ constexpr double kOutputTolerance = 1e-4;
 constexpr double kGradientTolerance = 0.02;
 // What is left of values that cancel, in epsilons of their scale.
 constexpr double kCancellation = 16;
+// 16-bit floats are summed in f32, so only the terms' own rounding is left.
+constexpr double kHalfCancellation = 0.25;
+// A 16-bit plan may be off by this many spreads.
+constexpr double kSpreads = 2;
 // An element of an Adam moment that is further off than this is mostly rounding.
 constexpr double kNoisyElement = 2e-3;
 
@@ -28,6 +32,11 @@ constexpr double kZeroInTheory = 1e-13;
 double Tolerance(double for_f32, double epsilon, double least_epsilons) {
   return epsilon < Epsilon(proto::F32) ? for_f32 * 1e-4
                                        : std::max(for_f32, least_epsilons * epsilon);
+}
+
+// The share of their scale that is left of gradients that cancel.
+double Cancellation(double epsilon) {
+  return (epsilon > Epsilon(proto::F32) ? kHalfCancellation : kCancellation) * epsilon;
 }
 
 // A value may be near zero because terms cancel. Their size is unknown, so it is taken to be 1.
@@ -81,13 +90,18 @@ Referee::Referee(NamedTensors start, const Options& options) : options_(options)
   for (auto& [name, tensor] : start) weights_[name].start = std::move(tensor);
 }
 
+double Referee::Slack(const std::string& name) const {
+  const bool known = options_.spreads != nullptr && options_.spreads->contains(name);
+  return known ? kSpreads * options_.spreads->at(name) : 0;
+}
+
 std::optional<Difference> Referee::JudgeOutputs(int64_t step, const NamedTensors& plan,
                                                 const NamedTensors& oracle) {
   for (const auto& [name, wanted] : oracle) {
     double& scale = output_scales_[name];
     scale = std::max(scale, ScaleOf(wanted));
     // The two sides' weights part a little with every step.
-    const double allowed = AllowedInValue(wanted, scale, options_.epsilon, step + 1);
+    const double allowed = AllowedInValue(wanted, scale, options_.epsilon, step + 1) + Slack(name);
     if (auto difference = CompareNamed(plan, wanted, {step, "output", name, allowed})) {
       return difference;
     }
@@ -119,8 +133,8 @@ Referee::GradientVerdict Referee::JudgeGradients(int64_t step,
     const HostTensor got =
         plan.contains(name) ? plan.at(name) : HostTensor::Zeros(wanted.type, wanted.shape);
     const double norm = Norm(wanted);
-    const double relative = Tolerance(kGradientTolerance, options_.epsilon, 8) * norm;
-    const double allowed = relative + kCancellation * options_.epsilon * scale;
+    const double relative = Tolerance(kGradientTolerance, options_.epsilon, 8) * norm + Slack(name);
+    const double allowed = relative + Cancellation(options_.epsilon) * scale;
     verdict.difference = Compare(got, wanted, {step, "gradient", name, allowed});
     if (verdict.difference) break;
     if (norm > kZeroInTheory * scale && Distance(got, wanted) > relative &&
@@ -156,8 +170,8 @@ std::optional<Difference> Referee::JudgeMoments(int64_t step, const NamedTensors
       if (found == oracle.end()) continue;
       const auto& [state, wanted] = *found;
       // A gradient that is zero in theory is left with the rounding of the others.
-      const double allowed = tolerance * Norm(wanted, measure) +
-                             kCancellation * options_.epsilon * scale +
+      const double allowed = tolerance * Norm(wanted, measure) + Slack(state) +
+                             Cancellation(options_.epsilon) * scale +
                              options_.decay_in_gradient * weight.drift;
       if (auto difference =
               CompareNamed(plan, wanted, {step, "optimizer state", state, allowed, measure})) {
@@ -180,7 +194,7 @@ std::optional<Difference> Referee::JudgeWeights(int64_t step, const NamedTensors
     weight.moved = std::max(weight.moved, Distance(wanted->second, weight.start));
     whole = std::hypot(whole, weight.moved);
   }
-  const double cancellation = kCancellation * options_.epsilon * whole;
+  const double cancellation = Cancellation(options_.epsilon) * whole;
 
   for (auto& [name, weight] : weights_) {
     const auto found = oracle.find(name);
@@ -190,7 +204,7 @@ std::optional<Difference> Referee::JudgeWeights(int64_t step, const NamedTensors
     // Every step rounds the stored weight once more.
     const double storage =
         Epsilon(wanted.type) * static_cast<double>(step + 4) * Norm(wanted, measure);
-    const double allowed = tolerance * weight.moved + storage + cancellation;
+    const double allowed = tolerance * weight.moved + Slack(name) + storage + cancellation;
     if (auto difference = CompareNamed(plan, wanted, {step, "weight", name, allowed, measure})) {
       return difference;
     }

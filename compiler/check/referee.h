@@ -19,6 +19,9 @@ namespace apcc {
 // The machine epsilon of a float type, and that of f64 for any other.
 double Epsilon(ElementType type);
 
+// By name, how far rounding to 16 bits was measured to move outputs, gradients and state.
+using Spreads = std::map<std::string, double>;
+
 // Remembers earlier steps, so call it for each in turn.
 class Referee {
  public:
@@ -27,6 +30,8 @@ class Referee {
     double epsilon = Epsilon(proto::F32);
     // The share of a weight that the optimizer adds to its gradient.
     double decay_in_gradient = 0;
+    // Those of the step that is being judged. They outlive the referee.
+    const Spreads* spreads = nullptr;
   };
 
   struct GradientVerdict {
@@ -67,6 +72,8 @@ class Referee {
     bool barely_moved = false;
   };
 
+  // What passes on top of the tolerance, because of the tensor's spread.
+  double Slack(const std::string& name) const;
   std::optional<Difference> JudgeMoments(int64_t step, const NamedTensors& plan,
                                          const NamedTensors& oracle);
   std::optional<Difference> JudgeWeights(int64_t step, const NamedTensors& plan,

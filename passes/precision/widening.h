@@ -10,8 +10,8 @@ namespace apcc {
 bool IsWidening(Operation* op);
 bool IsNarrowing(Operation* op);
 
-// Repeats a widening convert wherever another kernel lies between it and a map or a reduce of its
-// section that reads it, so that each fusion reads the 16 bits.
+// Repeats a widening convert, and the few maps that follow it, in each kernel of the section that
+// reads their result, so that it reads the 16 bits instead. Leaves unused ops.
 void SinkWidenings(ProgramOp program);
 
 }  // namespace apcc

@@ -150,6 +150,21 @@ TEST(LookupTest, ManySkewedPicks) {
   ExpectSkewedLookups({proto::F32, {1, 2, 33, 4}, SomeRows(), proto::U64, /*shift=*/1});
 }
 
+// Rounded after each addition, a sum of ones would stop at 256 in bf16, and at 2048 in f16.
+TEST(LookupTest, SixteenBitSumsAreRoundedOnce) {
+  for (const ElementType type : {proto::F16, proto::BF16}) {
+    Memory memory;
+    const plan::View table = memory.AddDense(type, {1, 1, 3, 1});
+    const std::vector<double> ones(4096, 1);
+    ABSL_ASSERT_OK(memory.Run({.operation = plan::ScatterAdd{SomeRows()},
+                               .inputs = {memory.AddDense(type, {1, 1, 4096, 1}, ones),
+                                          memory.AddDense(proto::I64, {1, 4096}, ones)},
+                               .outputs = {table}},
+                              1));
+    EXPECT_THAT(memory.Read(table), ElementsAre(4096, 0, 0));
+  }
+}
+
 TEST(LookupTest, OnePickInEachRow) {
   ExpectSkewedLookups({proto::F32, {300, 1, 1, 1}, {.total = 101, .held = {{0, 51}}}});
 }

@@ -69,6 +69,8 @@ def train(
     batch_size: int,
     optimizer: Optimizer,
     steps: int,
+    *,
+    autocast: torch.dtype | None = None,
 ) -> Run:
     """Trains a copy of `model`, which takes the tensors of `data` by name and returns its loss."""
     model = copy.deepcopy(model)
@@ -78,7 +80,8 @@ def train(
         batch = batch_at(data, batch_size, step)
         start = time.perf_counter()
         update.zero_grad()
-        loss = model(**batch)
+        with torch.autocast("cpu", autocast, enabled=autocast is not None):
+            loss = model(**batch)
         loss.backward()
         if optimizer.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(model.parameters(), optimizer.clip_norm)

@@ -32,6 +32,11 @@ _ROUNDING_TOLERANCE = 1e-6
 _JITTER = 2.0**-21
 _JITTER_MULTIPLE = 3
 _MAX_JITTER_TOLERANCE = 0.1
+# In a module with 16-bit parameters the two sides round at different places. These are in epsilons.
+_HALF_LOSS_TOLERANCE = 2
+_HALF_CHANGE_TOLERANCE = 8
+_HALF_ROUNDING_TOLERANCE = 0.25
+_HALF_MAX_JITTER_TOLERANCE = 0.5
 # Both sides hold weights and gradients, and apcc's result is read back. The rest is headroom.
 _COPIES_OF_WEIGHTS = 8
 
@@ -70,6 +75,12 @@ def compare_step(call: Call, model: ir.Model, model_file: Path, program: Program
         _compare_gradients(call, weights, expected, total, random)
 
 
+def _half_epsilon(module: torch.nn.Module) -> float:
+    """That of the coarsest 16-bit type among the parameters, or 0."""
+    types = {parameter.dtype for parameter in module.parameters()}
+    return max((torch.finfo(t).eps for t in types & {torch.float16, torch.bfloat16}), default=0)
+
+
 def _norm(tensor: Tensor) -> float:
     return float(tensor.double().norm())
 
@@ -88,14 +99,17 @@ def _distance(actual: Tensor, expected: Tensor) -> float:
 
 
 def _compare_outputs(call: Call, outputs: dict[str, Tensor], step: _Step) -> None:
+    half = _half_epsilon(call.module)
+    loss_tolerance = max(_LOSS_TOLERANCE, _HALF_LOSS_TOLERANCE * half)
+    tolerance = max(_OUTPUT_TOLERANCE, _HALF_CHANGE_TOLERANCE * half)
     for name, expected in step.outputs.items():
         error, size = _distance(outputs[name], expected), _size(expected)
         if call.results.loss and name == LOSS:
-            if not error <= max(_LOSS_TOLERANCE * size, _ROUNDING_TOLERANCE):
+            if not error <= max(loss_tolerance * size, _ROUNDING_TOLERANCE):
                 raise ExportError(
                     f"the file's loss is {outputs[name]:.7g}, where PyTorch has {expected:.7g}"
                 )
-        elif not error <= max(_OUTPUT_TOLERANCE, _precision(expected)) * size + _ROUNDING_TOLERANCE:
+        elif not error <= max(tolerance, _precision(expected)) * size + _ROUNDING_TOLERANCE:
             raise ExportError(
                 f"the file's output '{name}' differs from PyTorch's by {error:.3g} in {size:.3g}"
             )
@@ -108,11 +122,14 @@ def _precision(tensor: Tensor) -> float:
 
 def _compare_updates(call: Call, weights: dict[str, Tensor], step: _Step) -> None:
     wrong = []
+    half = _half_epsilon(call.module)
+    tolerance = max(_CHANGE_TOLERANCE, _HALF_CHANGE_TOLERANCE * half)
     for name, before in state.untrained(call.module).items():
         after = step.untrained[name]
-        allowed = _CHANGE_TOLERANCE * _distance(before, after) + _ROUNDING_TOLERANCE * (
-            _size(after) + 1
-        )
+        storage = _ROUNDING_TOLERANCE * (_size(after) + 1)
+        if after.is_floating_point() and after.element_size() == 2:
+            storage += torch.finfo(after.dtype).eps * _size(after)
+        allowed = tolerance * _distance(before, after) + storage
         if not _distance(weights.get(name, before), after) <= allowed:
             wrong.append(name)
     if wrong:
@@ -127,6 +144,10 @@ def _compare_gradients(
         with _jitter(call.module):
             return _pytorch_step(call, random)
 
+    half = _half_epsilon(call.module)
+    tolerance = max(_CHANGE_TOLERANCE, _HALF_CHANGE_TOLERANCE * half)
+    rounding = max(_ROUNDING_TOLERANCE, _HALF_ROUNDING_TOLERANCE * half)
+    most_jitter = _HALF_MAX_JITTER_TOLERANCE if half else _MAX_JITTER_TOLERANCE
     wrong = {}
     for name, parameter in call.module.named_parameters(remove_duplicate=False):
         if not parameter.requires_grad:
@@ -135,8 +156,8 @@ def _compare_gradients(
         actual = (before - weights.get(name, before)) / LEARNING_RATE
         expected = step.gradients.get(parameter, torch.zeros(())).expand_as(actual)
         error, size = _distance(actual, expected), _norm(expected)
-        excess = error - _CHANGE_TOLERANCE * size - _ROUNDING_TOLERANCE * total
-        if 0 < excess <= _MAX_JITTER_TOLERANCE * size:
+        excess = error - tolerance * size - rounding * total
+        if 0 < excess <= most_jitter * size:
             moved = _distance(jittered().gradients.get(parameter, expected), expected)
             excess -= _JITTER_MULTIPLE * moved
         if not excess <= 0:
@@ -156,7 +177,8 @@ def _jitter(module: torch.nn.Module) -> Iterator[None]:
         for parameter in filter(state.is_trained, module.parameters()):
             stack.callback(setattr, parameter, "data", parameter.data)
             noise = torch.randn(parameter.shape, generator=generator).to(parameter)
-            parameter.data = parameter.data * (1 + _JITTER * noise)
+            share = max(_JITTER, torch.finfo(parameter.dtype).eps)
+            parameter.data = parameter.data * (1 + share * noise)
         yield
 
 

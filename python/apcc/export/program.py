@@ -45,6 +45,9 @@ class Program:
         flags: list[object] = [f"--dim={name}={size}" for name, size in call.sizes().items()]
         if call.results.loss:
             flags += ["--loss", LOSS, "--optimizer", "sgd", "--lr", LEARNING_RATE]
+        if call.results.loss and any(p.dtype == torch.float16 for p in call.module.parameters()):
+            # PyTorch's side scales nothing, and the one step must not be skipped.
+            flags += ["--loss-scale", 1]
         if call.results.loss and call.results.others:
             flags += [f"--keep-output={name}" for name in call.results.wanted()]
         self._run("compile", model_file, *flags, "-o", plan)
