@@ -102,8 +102,8 @@ class Narrower {
     if (auto constant = llvm::dyn_cast<ConstantOp>(op)) {
       return {.masked = HoldsMask(constant), .source = SplatValue(result) ? Value() : result};
     }
-    Origin origin{.learned = IsWeight(op) ||
-                             (llvm::isa<InputOp>(op) && IsFloat(ElementTypeOf(result)))};
+    Origin origin{.learned =
+                      IsWeight(op) || (llvm::isa<InputOp>(op) && IsFloat(ElementTypeOf(result)))};
     bool recomputable = IsPointwise(op) || llvm::isa<ReshapeOp, StopGradientOp>(op);
     const bool passes_mask = OnlyMoves(op) || IsMapOf(op, {proto::SELECT, proto::ADD, proto::SUB,
                                                            proto::MUL, proto::NEG});
@@ -132,11 +132,12 @@ class Narrower {
   }
 
   bool RunsNarrow(Operation* op, const Origin& origin, const Needs& needs) const {
-    if (IsProduct(op)) {
+    if (IsContraction(op)) {
       return origin.learned && ElementTypeOf(op->getResult(0)) == proto::F32 &&
              !IsExactOuterProduct(op, needs);
     }
-    if (llvm::none_of(op->getOperands(), [&](Value v) { return narrow_.contains(v); })) return false;
+    if (llvm::none_of(op->getOperands(), [&](Value v) { return narrow_.contains(v); }))
+      return false;
     const bool may_round = needs.MayRound() && !origin.masked;
     if (may_round && llvm::isa<ConcatOp>(op)) return true;
     return (IsLossless(op) || (may_round && RoundsOnce(op))) &&
@@ -145,7 +146,8 @@ class Narrower {
 
   void SetOperands(Operation* op, bool narrow) {
     // An attention's biases may have any type.
-    for (mlir::OpOperand& operand : narrow && IsProduct(op) ? FactorsOf(op) : op->getOpOperands()) {
+    for (mlir::OpOperand& operand :
+         narrow&& IsContraction(op) ? FactorsOf(op) : op->getOpOperands()) {
       Value value = operand.get();
       if (narrow && ElementTypeOf(value) == proto::F32) operand.set(Narrowed(value));
       if (narrow || !narrow_.contains(value)) continue;

@@ -17,7 +17,7 @@ bool NeedsExactOperands(Operation* op) {
 bool IsBias(mlir::OpOperand& operand) {
   auto add = llvm::dyn_cast<MapOp>(operand.getOwner());
   return add && add.getFunction() == proto::ADD && operand.get().getDefiningOp<BroadcastOp>() &&
-         IsProduct(RootOf(add.getOperand(1 - operand.getOperandNumber())).getDefiningOp());
+         IsContraction(RootOf(add.getOperand(1 - operand.getOperandNumber())).getDefiningOp());
 }
 
 // What one reader asks, given what is asked of its result.
@@ -26,7 +26,7 @@ Needs NeedsOf(mlir::OpOperand& operand, const Needs& result) {
   if (IsExactOuterProduct(op, result)) {
     return {.feeds_product = result.feeds_product, .exact = true};
   }
-  if (IsProduct(op)) {
+  if (IsContraction(op)) {
     const bool is_factor = operand.getOperandNumber() < FactorsOf(op).size();
     return {.feeds_product = true, .exact = !is_factor, .stored = true, .factor = is_factor};
   }
@@ -44,7 +44,7 @@ Needs NeedsOf(mlir::OpOperand& operand, const Needs& result) {
 
 }  // namespace
 
-bool IsProduct(Operation* op) {
+bool IsContraction(Operation* op) {
   if (auto window = llvm::dyn_cast<WindowOp>(op)) {
     return window.getKind() == proto::CONVOLVE ||
            window.getKind() == proto::CONVOLVE_IMAGE_GRADIENT ||
@@ -93,7 +93,7 @@ llvm::DenseMap<Value, Needs> FindNeeds(ProgramOp program) {
                needs.table || asked.table};
       if (!llvm::isa<OutputOp>(op)) last_read.try_emplace(operand.get(), products);
     }
-    if (IsProduct(&op)) ++products;
+    if (IsContraction(&op)) ++products;
   }
   return all;
 }

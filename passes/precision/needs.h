@@ -8,7 +8,7 @@
 namespace apcc {
 
 // A matmul, a convolution or an attention.
-bool IsProduct(Operation* op);
+bool IsContraction(Operation* op);
 // The operands of a product that are multiplied. Those of an attention exclude its biases.
 llvm::MutableArrayRef<mlir::OpOperand> FactorsOf(Operation* product);
 // Whether the result holds only elements of the operands.

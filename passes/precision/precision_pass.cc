@@ -17,7 +17,7 @@ namespace {
 // The type of the model's first 16-bit product. Such a model has chosen its own precisions.
 std::optional<ElementType> OwnHalfType(ProgramOp program) {
   for (Operation& op : *program.getBody()) {
-    if (IsProduct(&op) && IsHalf(ElementTypeOf(op.getResult(0)))) {
+    if (IsContraction(&op) && IsHalf(ElementTypeOf(op.getResult(0)))) {
       return ElementTypeOf(op.getResult(0));
     }
   }
