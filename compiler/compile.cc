@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/annotate.h"
 #include "compiler/emit/emit_plan.h"
+#include "compiler/evaluation.h"
 #include "compiler/fit_memory.h"
 #include "compiler/job/job.h"
 #include "compiler/pass_pipeline.h"
@@ -27,12 +28,6 @@ OtherNames FindOtherNames(const LoweredProgram& lowered) {
     if (!added) others[*first->second].push_back(name);
   }
   return others;
-}
-
-double MatmulFlops(ProgramOp program) {
-  double flops = 0;
-  for (Computation op : program.getOps<Computation>()) flops += op.getMatmulFlops();
-  return flops;
 }
 
 absl::StatusOr<plan::Plan> Verified(proto::Plan message) {
@@ -79,6 +74,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   };
   ABSL_RETURN_IF_ERROR(run("Layouts", AddLayoutPasses));
   const std::vector<ExplainedValue> explanation = TakeExplanation(workspace.program());
+  const EvaluationCompiler evaluation(program, job, meshes, cluster, workspace);
   ABSL_RETURN_IF_ERROR(run("Global program", AddStepPasses));
   const double model_flops = MatmulFlops(workspace.program());
 
@@ -92,7 +88,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     llvm::append_range(notes, llvm::drop_begin(workspace.notes(), earlier));
     return status;
   };
-  auto emit = [&] {
+  auto emit = [&]() -> absl::StatusOr<plan::Plan> {
     mlir::TimingScope scope = timing.nest("Emit");
     proto::Plan message =
         EmitPlan(workspace.module(), workspace.source(), meshes, explanation, other_names);
@@ -100,6 +96,8 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     *message.mutable_job() = job;
     *message.mutable_cluster() = cluster.message();
     message.set_model_flops(model_flops);
+    scope = timing.nest("Evaluation");
+    ABSL_RETURN_IF_ERROR(evaluation.AddTo(message));
     scope = timing.nest("Verify");
     return Verified(std::move(message));
   };

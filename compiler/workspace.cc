@@ -69,9 +69,15 @@ absl::Status Workspace::Import(const proto::Program& program, const proto::Job& 
   return SelectTrained(*source_, job, this->program(), notes_);
 }
 
-absl::Status Workspace::Run(mlir::PassManager& passes) {
-  const auto errors = Failure(context_, notes_, [&] { return passes.run(module()); });
+absl::Status Workspace::Run(mlir::PassManager& passes, mlir::ModuleOp target) {
+  const auto errors = Failure(context_, notes_, [&] { return passes.run(target); });
   return errors ? absl::InvalidArgumentError(*errors) : absl::OkStatus();
+}
+
+double MatmulFlops(ProgramOp program) {
+  double flops = 0;
+  for (Computation op : program.getOps<Computation>()) flops += op.getMatmulFlops();
+  return flops;
 }
 
 void AddTrainingPasses(mlir::OpPassManager& passes, const proto::Job& job) {

@@ -23,7 +23,9 @@ class Workspace {
   // gradients.
   absl::Status Import(const proto::Program& program, const proto::Job& job);
   // A pass's error becomes InvalidArgument, under the source name of its op.
-  absl::Status Run(mlir::PassManager& passes);
+  absl::Status Run(mlir::PassManager& passes) { return Run(passes, module()); }
+  // The same for a copy of the module.
+  absl::Status Run(mlir::PassManager& passes, mlir::ModuleOp target);
 
   // The imported program, with the job's parameters. It may be the caller's own.
   const proto::Program& source() const { return *source_; }
@@ -42,6 +44,8 @@ class Workspace {
   proto::Program applied_;
   std::vector<std::string> notes_;
 };
+
+double MatmulFlops(ProgramOp program);
 
 // Adds autodiff and the optimizer, if the job has one.
 void AddTrainingPasses(mlir::OpPassManager& passes, const proto::Job& job);

@@ -59,6 +59,11 @@ def CompletePass : ProgramPass<"complete"> {
 
 def EvaluationPass : ProgramPass<"evaluation"> {
   let summary = "Turns the forward pass of training into that of evaluation";
+  let description = [{
+    Runs on a copy of the program after `shard-weights`, so parameters are stored as in training.
+    Removes `dropout`, an attention's dropout, scaled random masks and all assignments, and takes
+    each `by_mode`'s second input. A remark names what still draws random numbers.
+  }];
 }
 
 def ShardWeightsPass : ProgramPass<"shard-weights"> {

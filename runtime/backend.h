@@ -1,7 +1,7 @@
 // What the executor needs of one rank's device: memory, kernels, and streams ordered by events.
 //
 // Work arrives as a list of commands in the schedule's order. Every step launches the same list,
-// so a back end may walk it each time or capture it once.
+// and every evaluation another, so a back end may walk a list each time or capture it once.
 #ifndef APCC_RUNTIME_BACKEND_H_
 #define APCC_RUNTIME_BACKEND_H_
 
@@ -72,8 +72,8 @@ class Backend {
   // What makes the rank slower than it could be.
   virtual std::vector<std::string> warnings() const { return {}; }
 
-  // Starts the commands and returns. If they `repeat`, every later launch is of the same list,
-  // which must last until Abort; else it must last until Join succeeds. Each stream runs its own in
+  // Starts the commands and returns. If they `repeat`, the list will be launched again, and must
+  // last unchanged until Abort; else it must last until Join succeeds. Each stream runs its own in
   // order, and nothing but their waits orders two streams.
   virtual void Launch(absl::Span<const Command> commands, bool repeat) = 0;
   // Blocks for at most `limit`, and tells whether every stream has finished or stopped.

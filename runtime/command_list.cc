@@ -45,8 +45,12 @@ absl::StatusOr<CommandList> CommandList::ForStartUp(const Rank& rank, LoadPrepar
 }
 
 absl::StatusOr<CommandList> CommandList::ForStep(const Rank& rank, LoadPreparer prepare_load) {
+  return ForCalls(rank, rank.program.schedule, prepare_load);
+}
+
+absl::StatusOr<CommandList> CommandList::ForCalls(const Rank& rank, absl::Span<const plan::Call> calls, LoadPreparer prepare_load) {
   CommandList list;
-  for (const plan::Call& call : rank.program.schedule) {
+  for (const plan::Call& call : calls) {
     ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.sections[call.section].instructions,
                                       call.slot, prepare_load));
   }

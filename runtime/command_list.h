@@ -29,6 +29,8 @@ class CommandList {
  public:
   static absl::StatusOr<CommandList> ForStartUp(const Rank& rank, LoadPreparer prepare_load);
   static absl::StatusOr<CommandList> ForStep(const Rank& rank, LoadPreparer prepare_load);
+  static absl::StatusOr<CommandList> ForCalls(const Rank& rank, absl::Span<const plan::Call> calls,
+ LoadPreparer prepare_load);
 
   absl::Span<const Command> commands() const { return commands_; }
 

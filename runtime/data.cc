@@ -154,6 +154,12 @@ const TensorViews& DataFile::Batch(int64_t step) {
   return batch_;
 }
 
+int64_t DataFile::CountBatches() const {
+  int64_t count = 1;
+  for (const DataColumn& column : columns_) count = std::max(count, column.batches());
+  return count;
+}
+
 absl::Status DataFile::Explain(const absl::Status& failure, int64_t step) const {
   const std::optional<int64_t> index = IndexThatFailed(failure);
   if (!index) return failure;

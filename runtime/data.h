@@ -47,6 +47,9 @@ class DataFile {
   // them. Allocates nothing.
   const TensorViews& Batch(int64_t step);
 
+  // The most whole batches that any input has, and at least 1.
+  int64_t CountBatches() const;
+
   // If the step failed on an index outside its table, adds where the data has that value.
   absl::Status Explain(const absl::Status& failure, int64_t step) const;
 

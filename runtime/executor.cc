@@ -59,12 +59,12 @@ const plan::Instruction* FirstNamedInstruction(const CommandList& list) {
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::vector<Rank> ranks,
                                                            LoadPreparer prepare_load,
                                                            absl::Duration timeout,
-                                                           Monitor* monitor) {
+                                                           Monitor* monitor, Evaluations evaluations) {
   if (timeout <= absl::ZeroDuration()) {
     return absl::InvalidArgumentError("the timeout must be positive");
   }
   auto executor = absl::WrapUnique(new Executor(std::move(ranks), timeout, monitor));
-  if (absl::Status status = executor->Prepare(prepare_load); !status.ok()) {
+  if (absl::Status status = executor->Prepare(prepare_load, evaluations); !status.ok()) {
     executor->ReportFailure(status);
     return status;
   }
@@ -81,11 +81,14 @@ Executor::~Executor() {
   for (const Rank& rank : ranks_) rank.transport->Abort();
 }
 
-absl::Status Executor::Prepare(LoadPreparer prepare_load) {
+absl::Status Executor::Prepare(LoadPreparer prepare_load, Evaluations evaluations) {
   Report({.activity = "preparing its kernels", .is_timed = false});
   for (const Rank& rank : ranks_) {
     ABSL_ASSIGN_OR_RETURN(startup_.emplace_back(), CommandList::ForStartUp(rank, prepare_load));
     ABSL_ASSIGN_OR_RETURN(step_.emplace_back(), CommandList::ForStep(rank, prepare_load));
+  }
+  for (size_t i = 0; i < evaluations.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(evaluation_.emplace_back(), CommandList::ForCalls(ranks_[i], evaluations[i], prepare_load));
   }
   for (const Rank& rank : ranks_) {
     ABSL_RETURN_IF_ERROR(OfRank(rank.backend->FinishPreparing(), rank));
@@ -96,9 +99,19 @@ absl::Status Executor::Prepare(LoadPreparer prepare_load) {
 absl::Status Executor::Step() { return Step(DoNothing); }
 
 absl::Status Executor::Step(absl::FunctionRef<absl::Status()> meanwhile) {
+  is_evaluating_ = false;
+  return RunIfUsable(step_, meanwhile);
+}
+
+absl::Status Executor::Evaluate() {
+  is_evaluating_ = true;
+  return RunIfUsable(evaluation_, DoNothing);
+}
+
+absl::Status Executor::RunIfUsable(Lists lists, absl::FunctionRef<absl::Status()> meanwhile) {
   ABSL_RETURN_IF_ERROR(CheckUsable());
   if (monitor_ != nullptr) ABSL_RETURN_IF_ERROR(monitor_->status());
-  failure_ = Run(step_, meanwhile);
+  failure_ = Run(lists, meanwhile);
   return failure_;
 }
 
@@ -116,11 +129,12 @@ absl::Status Executor::Run(Lists lists, absl::FunctionRef<absl::Status()> meanwh
   absl::Status status = meanwhile();
   if (status.ok()) status = Watch(lists);
   if (status.ok()) {
-    step_number_ = step_number_.value_or(-1) + 1;
+    if (!is_evaluating_) step_number_ = step_number_.value_or(-1) + 1;
     if (monitor_ != nullptr) Report({"before step", step_number_, FirstNamedInstruction(step_[0])});
     return status;
   }
-  if (explain_) status = explain_(status);
+  const Explainer& explain = is_evaluating_ ? explain_evaluation_ : explain_step_;
+  if (explain) status = explain(status);
   // First, since aborting may hang, and makes other ranks fail too.
   ReportFailure(status);
   for (const Rank& rank : ranks_) {
@@ -197,12 +211,14 @@ void Executor::Report(const Place& place) const {
 }
 
 void Executor::ReportRunningAt(const plan::Instruction* instruction, bool waits) const {
-  Report({step_number_ ? "in step" : "in start-up", step_number_, instruction, waits});
+  const char* activity = is_evaluating_ ? "in the evaluation before step" : "in step";
+  Report({step_number_ ? activity : "in start-up", step_number_, instruction, waits});
 }
 
 void Executor::ReportFailure(const absl::Status& status) const {
   if (monitor_ == nullptr) return;
-  const std::string step = step_number_ ? absl::StrCat("step ", *step_number_, ": ") : "";
+  const char* part = is_evaluating_ ? "the evaluation before step " : "step ";
+  const std::string step = step_number_ ? absl::StrCat(part, *step_number_, ": ") : "";
   monitor_->Fail({status.code(), absl::StrCat(step, status.message())});
 }
 

@@ -24,6 +24,11 @@ namespace apcc::runtime {
 
 class Executor {
  public:
+  // Adds what the caller knows to a failure, before anyone hears of it. May be empty.
+  using Explainer = std::function<absl::Status(const absl::Status&)>;
+  // For each rank, the calls of its program's sections that evaluate. Empty for no evaluation.
+  using Evaluations = absl::Span<const std::vector<plan::Call>>;
+
   // Prepares every instruction, and runs start-up. A run fails with DeadlineExceeded once no
   // instruction has finished for `timeout`, which must be positive.
   //
@@ -32,22 +37,24 @@ class Executor {
   static absl::StatusOr<std::unique_ptr<Executor>> Create(std::vector<Rank> ranks,
                                                           LoadPreparer prepare_load,
                                                           absl::Duration timeout,
-                                                          Monitor* monitor = nullptr);
+                                                          Monitor* monitor = nullptr, Evaluations evaluations = {});
 
   ~Executor();
 
-  // A step's failure goes through `explain`, if there is one, before anyone hears of it.
-  void ExplainFailuresBy(std::function<absl::Status(const absl::Status&)> explain) {
-    explain_ = std::move(explain);
+  void ExplainFailuresBy(Explainer of_step, Explainer of_evaluation) {
+    explain_step_ = std::move(of_step);
+    explain_evaluation_ = std::move(of_evaluation);
   }
 
   // Allocates nothing unless it fails. Every stream is idle when it returns.
   absl::Status Step();
   // The same, and calls `meanwhile` once the step is under way.
   absl::Status Step(absl::FunctionRef<absl::Status()> meanwhile);
+  // As Step, but runs the evaluations given to Create, and counts no step.
+  absl::Status Evaluate();
   // For messages, in a run that goes on from a checkpoint.
   void SetStepNumber(int64_t next) { step_number_ = next; }
-  // Fails once a step has, since the ranks' memory is then half updated.
+  // Fails once a step or an evaluation has, since the ranks' memory is then half updated.
   absl::Status CheckUsable() const;
 
   absl::Span<const Rank> ranks() const { return ranks_; }
@@ -59,7 +66,8 @@ class Executor {
   Executor(std::vector<Rank> ranks, absl::Duration timeout, Monitor* monitor)
       : ranks_(std::move(ranks)), timeout_(timeout), monitor_(monitor) {}
 
-  absl::Status Prepare(LoadPreparer prepare_load);
+  absl::Status Prepare(LoadPreparer prepare_load, Evaluations evaluations);
+  absl::Status RunIfUsable(Lists lists, absl::FunctionRef<absl::Status()> meanwhile);
   absl::Status Run(Lists lists, absl::FunctionRef<absl::Status()> meanwhile);
   absl::Status Watch(Lists lists);
   // A number that grows as commands finish, or the first failure.
@@ -75,9 +83,12 @@ class Executor {
   // Only until it has run.
   std::vector<CommandList> startup_;
   std::vector<CommandList> step_;
+  std::vector<CommandList> evaluation_;
+  bool is_evaluating_ = false;
   absl::Duration timeout_;
   Monitor* monitor_;
-  std::function<absl::Status(const absl::Status&)> explain_;
+  Explainer explain_step_;
+  Explainer explain_evaluation_;
   // Of the step that is running or comes next. None until start-up has run.
   std::optional<int64_t> step_number_;
   absl::Status failure_;

@@ -61,7 +61,7 @@ std::string SampleStartingValues(const plan::Plan& plan, const Initializers& ini
   return launch::Checksum(samples);
 }
 
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options) {
   if (job.mpi == nullptr) {
@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const pl
       launch::CheckHostMemory(job, [&](int64_t rank) { return ArenaBytes(plan, rank); }));
   std::vector<Rank> ranks(1);
   Rank& rank = ranks.front();
-  ABSL_ASSIGN_OR_RETURN(rank.program, plan.Specialize(job.rank()));
+  ABSL_ASSIGN_OR_RETURN(rank.program, specialize(job.rank()));
   ABSL_RETURN_IF_ERROR(cpu::CheckThreadsCanStart(rank.program.streams + options.threads - 1));
   ABSL_ASSIGN_OR_RETURN(rank.backend, cpu::CreateBackend(rank.program, options));
   job.ReportProgress("setting up MPI");
@@ -80,14 +80,14 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const pl
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
                                                 const cuda::Options& options) {
   job.ReportProgress("opening its GPU");
   std::vector<cuda::Placement> placements(1);
   ABSL_ASSIGN_OR_RETURN(placements[0].device, launch::ChooseGpu(job, [&](int64_t rank) {
                           return ArenaBytes(plan, rank);
                         }));
-  ABSL_ASSIGN_OR_RETURN(placements[0].program, plan.Specialize(job.rank()));
+  ABSL_ASSIGN_OR_RETURN(placements[0].program, specialize(job.rank()));
   job.ReportProgress("setting up NCCL");
   return cuda::CreateRanks(std::move(placements), plan.world_size(), job.peers, options);
 }

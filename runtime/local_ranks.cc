@@ -36,12 +36,12 @@ absl::Status CheckFits(const plan::Plan& plan, int threads_per_rank) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateLocalRanks(const plan::Plan& plan, Specializer specialize,
                                                    const cpu::BackendOptions& options) {
   ABSL_RETURN_IF_ERROR(CheckFits(plan, options.threads));
   std::vector<plan::RankProgram> programs;
   for (int64_t rank = 0; rank < plan.world_size(); ++rank) {
-    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), plan.Specialize(rank));
+    ABSL_ASSIGN_OR_RETURN(programs.emplace_back(), specialize(rank));
   }
   return CreateLocalRanks(std::move(programs), options);
 }
@@ -59,7 +59,7 @@ absl::StatusOr<std::vector<Rank>> CreateLocalRanks(std::vector<plan::RankProgram
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan, Specializer specialize,
                                                       const cuda::Options& options) {
   ABSL_ASSIGN_OR_RETURN(const int devices, cuda::CountDevices());
   if (devices < plan.world_size()) {
@@ -70,7 +70,7 @@ absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan,
   }
   std::vector<cuda::Placement> placements;
   for (int rank = 0; rank < plan.world_size(); ++rank) {
-    ABSL_ASSIGN_OR_RETURN(plan::RankProgram program, plan.Specialize(rank));
+    ABSL_ASSIGN_OR_RETURN(plan::RankProgram program, specialize(rank));
     placements.push_back({std::move(program), rank});
   }
   static absl::NoDestructor<NoPeers> no_peers;

@@ -25,10 +25,11 @@ std::vector<ShardedTensor> PlaceTensors(const plan::Plan& plan, absl::Span<const
     tensors.emplace_back(SpecOf(plan, tensor), plan.shardings()[tensor.sharding()]);
   }
   for (const Rank& rank : ranks) {
-    for (const plan::Buffer& buffer : rank.program.buffers) {
-      if (!buffer.tensor) continue;
-      tensors[*buffer.tensor].Place(rank.program.rank, *rank.backend,
-                                    rank.backend->arena() + buffer.offset);
+    const proto::Stage& stage = plan.message().stages(plan.StageOf(rank.program.rank));
+    for (const proto::Buffer& buffer : stage.buffers()) {
+      if (!buffer.has_tensor()) continue;
+      tensors[buffer.tensor()].Place(rank.program.rank, *rank.backend,
+                                    rank.backend->arena() + buffer.offset());
     }
   }
   return tensors;
@@ -53,6 +54,22 @@ absl::Status CheckInput(const TensorSpec& spec, const TensorViews& inputs) {
   if (found != inputs.end()) return CheckFits("the input", spec, found->second);
   return absl::InvalidArgumentError(absl::StrCat("the step needs the input ", Quoted(spec.name),
                                                  ", ", TypeName(spec.type, spec.shape)));
+}
+
+// `inputs` are indices in `tensors`.
+absl::Status CheckBatch(absl::Span<const ShardedTensor> tensors, absl::Span<const int> inputs,
+                        const TensorViews& batch) {
+  for (int index : inputs) ABSL_RETURN_IF_ERROR(CheckInput(tensors[index].spec(), batch));
+  return absl::OkStatus();
+}
+
+absl::Status WriteBatch(absl::Span<const ShardedTensor> tensors, absl::Span<const int> inputs,
+                        const TensorViews& batch) {
+  ABSL_RETURN_IF_ERROR(CheckBatch(tensors, inputs, batch));
+  for (int index : inputs) {
+    ABSL_RETURN_IF_ERROR(tensors[index].Write(batch.at(tensors[index].spec().name).bytes));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -81,6 +98,11 @@ struct Session::Data {
   bool can_write_ahead = true;
   // The number of the batch that the next launch will deliver.
   std::optional<int64_t> batch_ahead;
+  // By index in the evaluation program's tensors.
+  std::vector<ShardedTensor> evaluation_tensors;
+  std::vector<int> evaluation_inputs;
+  // Whether no step has run since an evaluation, whose memory it reuses.
+  bool has_evaluated = false;
 
   Executor& executor() const { return *ranks.executor; }
   Collector collector() const { return {tensors, job}; }
@@ -96,6 +118,13 @@ struct Session::Data {
     }
   }
 
+  void PlaceEvaluation(const plan::Plan& evaluation) {
+    evaluation_tensors = PlaceTensors(evaluation, executor().ranks());
+    for (int i = 0; i < std::ssize(evaluation_tensors); ++i) {
+      if (IsInput(evaluation.message().tensors(i))) evaluation_inputs.push_back(i);
+    }
+  }
+
   absl::Status ReserveAhead() {
     for (const Rank& rank : executor().ranks()) {
       int64_t bytes = 0;
@@ -107,26 +136,17 @@ struct Session::Data {
     return absl::OkStatus();
   }
 
-  absl::Status CheckInputs(const TensorViews& batch) const {
-    for (int index : inputs) ABSL_RETURN_IF_ERROR(CheckInput(tensors[index].spec(), batch));
-    return absl::OkStatus();
-  }
-
   absl::Status WriteInputs(const TensorViews& batch) const {
     if (batch_ahead) {
       return absl::FailedPreconditionError(absl::StrCat(
           "batch ", *batch_ahead, " is on its way already, so this step must take that one"));
     }
-    ABSL_RETURN_IF_ERROR(CheckInputs(batch));
-    for (int index : inputs) {
-      ABSL_RETURN_IF_ERROR(tensors[index].Write(batch.at(tensors[index].spec().name).bytes));
-    }
-    return absl::OkStatus();
+    return WriteBatch(tensors, inputs, batch);
   }
 
   absl::Status WriteInputsAhead(const TensorViews& batch, int64_t number) {
     // One that does not fit is refused at its own step.
-    if (!CheckInputs(batch).ok()) return absl::OkStatus();
+    if (!CheckBatch(tensors, inputs, batch).ok()) return absl::OkStatus();
     for (int index : inputs) {
       ABSL_RETURN_IF_ERROR(tensors[index].WriteAhead(batch.at(tensors[index].spec().name).bytes));
     }
@@ -192,6 +212,7 @@ absl::StatusOr<Session> Session::Create(const plan::Plan& plan, const SessionOpt
   ABSL_ASSIGN_OR_RETURN(data->ranks, StartRanks(plan, options));
   data->tensors = PlaceTensors(plan, data->executor().ranks());
   data->IndexTensors();
+  if (data->ranks.evaluation) data->PlaceEvaluation(*data->ranks.evaluation);
   if (absl::Status status = data->ReserveAhead(); !status.ok()) {
     if (options.job != nullptr) options.job->peers.FailHere(status);
     return status;
@@ -208,6 +229,7 @@ const std::vector<std::string>& Session::warnings() const { return data_->ranks.
 absl::Status Session::Step(const TensorViews& inputs) {
   ABSL_RETURN_IF_ERROR(data_->WriteInputs(inputs));
   data_->has_stepped = true;
+  data_->has_evaluated = false;
   return data_->executor().Step();
 }
 
@@ -215,9 +237,34 @@ absl::Status Session::Step(Batches batches, int64_t number, bool is_last) {
   if (data_->batch_ahead != number) ABSL_RETURN_IF_ERROR(data_->WriteInputs(batches(number)));
   data_->batch_ahead.reset();
   data_->has_stepped = true;
+  data_->has_evaluated = false;
   if (is_last || !data_->can_write_ahead) return data_->executor().Step();
   return data_->executor().Step(
       [&] { return data_->WriteInputsAhead(batches(number + 1), number + 1); });
+}
+
+absl::Status Session::Evaluate(const TensorViews& inputs) {
+  if (!data_->ranks.evaluation) {
+    return absl::FailedPreconditionError("the session was not created to evaluate");
+  }
+  ABSL_RETURN_IF_ERROR(WriteBatch(data_->evaluation_tensors, data_->evaluation_inputs, inputs));
+  data_->has_evaluated = true;
+  return data_->executor().Evaluate();
+}
+
+absl::StatusOr<Tensor> Session::ReadEvaluated(std::string_view name) const {
+  ABSL_RETURN_IF_ERROR(data_->executor().CheckUsable());
+  if (!data_->has_evaluated) {
+    return absl::FailedPreconditionError(
+        "evaluation's outputs exist only after it has run, and until the next step");
+  }
+  const auto& tensors = data_->ranks.evaluation->message().tensors();
+  for (int i = 0; i < tensors.size(); ++i) {
+    if (IsOutput(tensors[i]) && tensors[i].name() == name) {
+      return Collector(data_->evaluation_tensors, data_->job).Collect(i);
+    }
+  }
+  return absl::NotFoundError(absl::StrCat("evaluation has no output ", Quoted(name)));
 }
 
 absl::StatusOr<Tensor> Session::ReadTensor(std::string_view name) const {

@@ -58,6 +58,12 @@ class Session {
   // meanwhile, and the next step must take that one.
   absl::Status Step(Batches batches, int64_t number, bool is_last);
 
+  // Runs the plan's evaluation program on the present weights, if the options asked for it. As a
+  // step, it allocates nothing. It changes no tensor of the plan, nor a batch that is on its way.
+  absl::Status Evaluate(const TensorViews& inputs);
+  // An output of that program, by its name. It is there until the next step.
+  absl::StatusOr<Tensor> ReadEvaluated(std::string_view name) const;
+
   // Assembles any tensor of the plan but an input, by name or alias. Outputs exist after a step.
   // Where an output shares its name with another tensor, the name means the output.
   absl::StatusOr<Tensor> ReadTensor(std::string_view name) const;

@@ -64,6 +64,10 @@ struct SessionOptions {
   absl::Duration timeout = absl::Minutes(10);
   // Adds what the caller knows to a step's failure, before the other ranks hear of it. Optional.
   std::function<absl::Status(const absl::Status&)> explain_failure;
+  // Whether to prepare the plan's evaluation program too, for Session::Evaluate.
+  bool evaluates = false;
+  // As `explain_failure`, for that program.
+  std::function<absl::Status(const absl::Status&)> explain_evaluation_failure;
 
   // For tests: streams sleep at random before instructions, which exposes a missing wait.
   std::optional<uint64_t> stream_delay_seed;

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/plan/evaluation.h"
 #include "runtime/checkpoint/resumption.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/hyperparameters.h"
@@ -60,18 +61,18 @@ absl::StatusOr<int> ChooseThreads(const plan::Plan& plan, const SessionOptions& 
   return options.threads > 0 ? options.threads : share;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, const SessionOptions& options,
+absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specializer specialize, const SessionOptions& options,
                                               int threads) {
   const launch::Job* job = options.job;
   if (options.backend == BackendKind::kCpu) {
     const cpu::BackendOptions cpu{threads, options.stream_delay_seed, options.poison_memory};
-    return job == nullptr ? CreateLocalRanks(plan, cpu)
-                          : CreateMpiRank(*job, plan, cpu, {options.synchronous_sends});
+    return job == nullptr ? CreateLocalRanks(plan, specialize, cpu)
+                          : CreateMpiRank(*job, plan, specialize, cpu, {options.synchronous_sends});
   }
   cuda::Options cuda = options.cuda;
   cuda.timeout = options.timeout;
   cuda.poison_memory = options.poison_memory;
-  return job == nullptr ? CreateLocalGpuRanks(plan, cuda) : CreateGpuRank(*job, plan, cuda);
+  return job == nullptr ? CreateLocalGpuRanks(plan, specialize, cuda) : CreateGpuRank(*job, plan, specialize, cuda);
 }
 
 void AddNew(const std::vector<std::string>& warnings, std::vector<std::string>& all) {
@@ -115,14 +116,25 @@ absl::StatusOr<StartedRanks> StartRanks(const plan::Plan& plan, const SessionOpt
   }
   StartedRanks started{.notes = std::move(start.notes), .warnings = std::move(start.warnings)};
   ABSL_ASSIGN_OR_RETURN(started.threads, ChooseThreads(plan, options));
-  ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks, CreateRanks(plan, options, started.threads));
+  if (options.evaluates) {
+    ABSL_ASSIGN_OR_RETURN(started.evaluation, plan::EvaluationOf(plan));
+  }
+  std::vector<std::vector<plan::Call>> evaluations;
+  const auto specialize = [&](int64_t rank) -> absl::StatusOr<plan::RankProgram> {
+    ABSL_ASSIGN_OR_RETURN(plan::RankProgram program, plan.Specialize(rank));
+    if (!started.evaluation) return program;
+    ABSL_ASSIGN_OR_RETURN(plan::RankProgram evaluation, started.evaluation->Specialize(rank));
+    evaluations.push_back(plan::AppendEvaluation(std::move(evaluation), program));
+    return program;
+  };
+  ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks, CreateRanks(plan, specialize, options, started.threads));
   const auto prepare_load = [&](const Rank& rank, const plan::Load& load) {
     return PrepareLoad(plan, options, start.initializers, replaced, rank, load);
   };
   ABSL_ASSIGN_OR_RETURN(started.executor,
                         Executor::Create(std::move(ranks), prepare_load, options.timeout,
-                                         job != nullptr ? &job->peers : nullptr));
-  started.executor->ExplainFailuresBy(options.explain_failure);
+                                         job != nullptr ? &job->peers : nullptr, evaluations));
+  started.executor->ExplainFailuresBy(options.explain_failure, options.explain_evaluation_failure);
   if (options.resumption != nullptr) {
     started.executor->SetStepNumber(options.resumption->position().step);
   }

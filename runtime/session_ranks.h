@@ -3,6 +3,7 @@
 #define APCC_RUNTIME_SESSION_RANKS_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ namespace apcc::runtime {
 
 struct StartedRanks {
   std::unique_ptr<Executor> executor;
+  // If the options ask for it.
+  std::optional<plan::Plan> evaluation;
   // As Session gives them.
   int threads = 1;
   std::vector<std::string> notes;

@@ -172,7 +172,9 @@ Lowered AttentionWeights(NodeLowering& node, const ScoreShape& shape, Value q, V
   // Our own attribute: ONNX's Attention never drops.
   const double ratio = node.attributes.Float("dropout", 0);
   if (ratio == 0) return weights;
-  if (ratio == 1) return b.Mul(weights, 0.0);
+  if (ratio == 1) {
+    return b.Create<ByModeOp>(weights.getType(), b.Mul(weights, 0.0), weights).getResult();
+  }
   if (ratio > 0 && ratio < 1) return b.Dropout(weights, node.random_keys->Next(b), ratio);
   return Invalid("'dropout' must be from 0 to 1, not ", ratio);
 }

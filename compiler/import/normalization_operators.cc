@@ -54,7 +54,9 @@ absl::Status GiveStatistics(NodeLowering& node, Value x, ArrayRef<int64_t> dims,
     estimate = b.Mul(variance, count / (count - 1));
   }
   auto moved = [&](Value from, Value to) {
-    return b.Add(b.Mul(from, momentum), b.Mul(to, 1 - momentum));
+    Value next = b.Add(b.Mul(from, momentum), b.Mul(to, 1 - momentum));
+    // A module's second call reads this in place of the buffer.
+    return b.Create<ByModeOp>(next.getType(), next, from).getResult();
   };
   const Value statistics[] = {moved(running[0], mean), moved(running[1], estimate), mean, variance};
   for (size_t i = 0; i + 1 < node.outputs.size(); ++i) {
@@ -62,6 +64,17 @@ absl::Status GiveStatistics(NodeLowering& node, Value x, ArrayRef<int64_t> dims,
         b.Convert(b.StopGradient(statistics[i]), ElementTypeOf(node.input(3 + (i % 2))));
   }
   return absl::OkStatus();
+}
+
+// Whether a running statistic is kept outside the step. A module that tracks none is exported with
+// stand-ins, and evaluates by the batch's own.
+bool IsTracked(Value statistic) {
+  Operation* op = statistic.getDefiningOp();
+  while (llvm::isa<ByModeOp, StopGradientOp>(op) ||
+         (llvm::isa<MapOp>(op) && llvm::cast<MapOp>(op).getFunction() == proto::CONVERT)) {
+    op = op->getOperands().back().getDefiningOp();
+  }
+  return llvm::isa<StateOp, InputOp>(op);
 }
 
 Lowered BatchNormalization(NodeLowering& node) {
@@ -86,7 +99,14 @@ Lowered BatchNormalization(NodeLowering& node) {
   }
   const Dims dims = OtherDims(RankOf(x), kChannels);
   if (gives_statistics) ABSL_RETURN_IF_ERROR(GiveStatistics(node, x, dims, running));
-  return ScaleChannels(node, b.Normalize(x, dims, epsilon), vectors[0], vectors[1]);
+  Value y = b.Normalize(x, dims, epsilon);
+  if (llvm::all_of(running, IsTracked)) {
+    Value mean = b.Broadcast(b.StopGradient(running[0]), TypeOf(x), kChannels);
+    Value inverse = b.Div(1, b.Map(proto::SQRT, b.Add(b.StopGradient(running[1]), epsilon)));
+    y = b.Create<ByModeOp>(y.getType(), y,
+                           b.Mul(b.Sub(x, mean), b.Broadcast(inverse, TypeOf(x), kChannels)));
+  }
+  return ScaleChannels(node, y, vectors[0], vectors[1]);
 }
 
 // Normalizes each x[n, c, ...].

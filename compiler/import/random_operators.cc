@@ -40,12 +40,14 @@ Lowered Dropout(NodeLowering& node) {
   const bool gives_mask = node.outputs.size() > 1;
   if (ratio == 0 || ratio == 1) {
     if (gives_mask) node.outputs[1] = b.Splat(b.Type(proto::BOOL, ShapeOf(x)), 1 - ratio);
-    return ratio == 0 ? x : b.Mul(x, 0.0);
+    if (ratio == 0) return x;
+    return b.Create<ByModeOp>(x.getType(), b.Mul(x, 0.0), x).getResult();
   }
   Value key = NextKey(node);
   if (gives_mask) {
     Value bits = b.RandomBits(key, ShapeOf(x));
-    node.outputs[1] = b.Map(proto::LESS_EQUAL, {IntSplatLike(b, bits, DropThreshold(ratio)), bits});
+    Value kept = b.Map(proto::LESS_EQUAL, {IntSplatLike(b, bits, DropThreshold(ratio)), bits});
+    node.outputs[1] = b.Create<ByModeOp>(kept.getType(), kept, b.SplatLike(kept, 1));
   }
   Value rows = RankOf(x) == 0 ? b.Reshape(x, Dims{1}) : x;
   return b.Reshape(b.Dropout(rows, key, ratio), ShapeOf(x));

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
+#include "ir/plan/evaluation.h"
 #include "ir/plan/names.h"
 #include "ir/plan/verifier_rules.h"
 
@@ -43,9 +44,7 @@ absl::Status OnRank(const RankProgram& program, const absl::Status& status) {
   return status.ok() ? status : Violation("rank ", program.rank, ": ", status.message());
 }
 
-}  // namespace
-
-absl::Status Verify(const Plan& plan, const VerifyOptions& options) {
+absl::Status VerifyProgram(const Plan& plan, const VerifyOptions& options) {
   const RankClasses classes =
       options.every_rank ? RankClasses::EveryRank(plan) : RankClasses::Of(plan);
   ABSL_ASSIGN_OR_RETURN(const std::vector<RankProgram> programs, ClassPrograms(plan, classes));
@@ -61,6 +60,21 @@ absl::Status Verify(const Plan& plan, const VerifyOptions& options) {
     ABSL_RETURN_IF_ERROR(VerifyCommunication(plan, classes, timelines));
   }
   return absl::OkStatus();
+}
+
+absl::Status VerifyEvaluation(const Plan& training, const VerifyOptions& options) {
+  const absl::StatusOr<Plan> evaluation = EvaluationOf(training);
+  if (!evaluation.ok()) return Violation(evaluation.status().message());
+  absl::Status status = VerifySharing(training, *evaluation);
+  if (status.ok()) status = VerifyProgram(*evaluation, options);
+  return status.ok() ? status : Violation("the evaluation program: ", status.message());
+}
+
+}  // namespace
+
+absl::Status Verify(const Plan& plan, const VerifyOptions& options) {
+  ABSL_RETURN_IF_ERROR(VerifyProgram(plan, options));
+  return plan.message().has_evaluation() ? VerifyEvaluation(plan, options) : absl::OkStatus();
 }
 
 }  // namespace apcc::plan

@@ -25,6 +25,8 @@ absl::Status VerifyMemory(const Plan& plan, const Timeline& timeline, Phase phas
 // Ranks agree on their collectives, and none deadlocks.
 absl::Status VerifyCommunication(const Plan& plan, const RankClasses& classes,
                                  std::vector<Timeline>& timelines);
+// An evaluation program that passes all of the above can run between training's steps.
+absl::Status VerifySharing(const Plan& training, const Plan& evaluation);
 
 template <typename... Parts>
 absl::Status Violation(const Parts&... parts) {

@@ -38,7 +38,7 @@ absl::Status Checkpointing::Open(const plan::Plan& plan, bool is_seed_given, boo
   }
   job_ = options.job;
   if (!resume_folder_.empty()) ABSL_RETURN_IF_ERROR(Resume(plan, is_seed_given, options));
-  if (resumption_ && is_shuffled != position_.is_shuffled) {
+  if (resumption_ && plan.message().has_loss() && is_shuffled != position_.is_shuffled) {
     warnings_.push_back(absl::StrCat(Quoted(resume_folder_), " was saved ",
                                      is_shuffled ? "without" : "with",
                                      " --shuffle, so this run repeats some rows and skips others"));

@@ -36,6 +36,7 @@ class Checkpointing {
   // Saves, and gives a line that says so.
   absl::StatusOr<std::string> Finish(const runtime::Session& session);
 
+  bool saves() const { return !save_folder_.empty(); }
   const checkpoint::Position& position() const { return position_; }
   // What becomes of the run's work if it fails now, to follow "the run ends and".
   std::string DescribeWhatIsKept() const;

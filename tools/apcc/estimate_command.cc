@@ -2,6 +2,7 @@
 #include "compiler/estimate/estimate.h"
 #include "compiler/job/job.h"
 #include "tools/apcc/command.h"
+#include "tools/apcc/evaluating.h"
 #include "tools/apcc/files.h"
 #include "tools/apcc/job_flags.h"
 #include "tools/apcc/pricing.h"
@@ -14,7 +15,7 @@ class EstimateCommand : public Command {
   Usage Declare() override {
     return {"estimate",
             "Predict a plan's step time, memory and traffic on a cluster",
-            {{"OPTIONS", {PlanArgument(plan_path_), JsonFlag(json_)}},
+            {{"OPTIONS", {PlanArgument(plan_path_), SwitchFlag({"--eval", "", "Price the program that `run --eval` runs"}, evaluation_), JsonFlag(json_)}},
              cluster_.Declare("the one that it was compiled for")},
             R"(
   apcc estimate gpt2.plan
@@ -22,7 +23,10 @@ class EstimateCommand : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, LoadPlan(plan_path_));
+    ABSL_ASSIGN_OR_RETURN(plan::Plan plan, LoadPlan(plan_path_));
+    if (evaluation_) {
+      ABSL_ASSIGN_OR_RETURN(plan, EvaluationProgram(plan, plan_path_));
+    }
     // Not the plan's job: its cluster file may be gone, and its limits were for that cluster.
     proto::Job job;
     *job.mutable_custom_cluster() = plan.message().cluster();
@@ -35,6 +39,7 @@ class EstimateCommand : public Command {
  private:
   std::string plan_path_;
   ClusterFlags cluster_;
+  bool evaluation_ = false;
   bool json_ = false;
 };
 

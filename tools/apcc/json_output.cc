@@ -66,6 +66,10 @@ std::string StepJson(const StepRecord& record) {
   return Line(json);
 }
 
+std::string EvaluationJson(int64_t step, double loss) {
+  return Line({{"step", step}, {"eval_loss", loss}});
+}
+
 std::string CheckJson(const CheckReport& report) {
   Json json = {{"ok", !report.difference}, {"steps", Json::array()}};
   for (const CheckedStep& step : report.steps) {

@@ -19,6 +19,7 @@ struct StepRecord;
 struct Why;
 
 std::string StepJson(const StepRecord& record);
+std::string EvaluationJson(int64_t step, double loss);
 std::string CheckJson(const CheckReport& report);
 std::string WhyJson(const std::vector<Why>& answers);
 std::string VerifyJson(const absl::Status& verdict, int64_t ranks);

@@ -13,6 +13,7 @@
 #include "tools/apcc/checkpointing.h"
 #include "tools/apcc/command.h"
 #include "tools/apcc/data_flags.h"
+#include "tools/apcc/evaluating.h"
 #include "tools/apcc/files.h"
 #include "tools/apcc/launch_flags.h"
 #include "tools/apcc/session_flags.h"
@@ -59,6 +60,7 @@ class RunCommand : public Command {
          data_flags_.Declare(),
          LearningRateFlags(options_.hyperparameters),
          checkpoints_.Declare(),
+         evaluation_.Declare(),
          session_.Declare(),
          launch_.Declare()},
         R"(
@@ -68,6 +70,10 @@ class RunCommand : public Command {
   # Save now and then, and go on later, with any plan of the same model.
   apcc run gpt2.plan --data train.safetensors --steps 1000 --save run1 --save-every 100
   apcc run wider.plan --data train.safetensors --steps 1000 --save run1 --resume run1
+
+  # Report the loss of other data meanwhile, or afterwards.
+  apcc run gpt2.plan --data train.safetensors --steps 1000 --eval-data valid --eval-every 100
+  apcc run gpt2.plan --eval --data valid --steps 50 --resume run1
 
   # Infer with other weights.
   apcc run infer.plan --data x.safetensors --weights tuned.safetensors --outputs y.safetensors
@@ -115,6 +121,7 @@ class RunCommand : public Command {
 
   absl::StatusOr<plan::Plan> OpenFiles() {
     ABSL_ASSIGN_OR_RETURN(plan::Plan plan, LoadPlan(plan_path_));
+    ABSL_ASSIGN_OR_RETURN(plan, evaluation_.Choose(plan, plan_path_, checkpoints_.saves()));
     // Before the data, which another plan would find fault with.
     if (options_.job != nullptr) ABSL_RETURN_IF_ERROR(runtime::AgreeOnPlan(*options_.job, plan));
     ABSL_RETURN_IF_ERROR(runtime::ReplacedHyperparameters(plan, options_.hyperparameters).status());
@@ -122,6 +129,7 @@ class RunCommand : public Command {
     ABSL_RETURN_IF_ERROR(
         checkpoints_.Open(plan, session_.has_seed(), data_flags_.shuffle, options_));
     ABSL_RETURN_IF_ERROR(OpenData(plan));
+    ABSL_RETURN_IF_ERROR(evaluation_.Open(plan, options_));
     if (options_.job != nullptr) ABSL_RETURN_IF_ERROR(AgreeOnRun(*options_.job));
     return plan;
   }
@@ -138,12 +146,17 @@ class RunCommand : public Command {
 
   absl::Status RunPlan(const plan::Plan& plan, Console& console) {
     if (leads() && data_) console.Warnings(data_->warnings());
+    if (leads()) console.Warnings(evaluation_.warnings());
     ABSL_ASSIGN_OR_RETURN(runtime::Session session, checkpoints_.Start(plan, options_, console));
     absl::Status status = leads() ? Introduce(plan, session, console) : absl::OkStatus();
-    const StepLoop loop{plan,    session, data_ ? &*data_ : nullptr, checkpoints_, options_.job,
+    const StepLoop loop{plan,    session, data_ ? &*data_ : nullptr, checkpoints_, evaluation_, options_.job,
                         console, json_};
     if (status.ok()) status = RunSteps(loop, steps());
     if (status.ok()) status = Save(session, console);
+    // Only now, so that a fault in its data loses no training.
+    if (status.ok() && steps() > 0) {
+      status = evaluation_.AfterStep(session, checkpoints_.position().step - 1, /*is_last=*/true, json_, console);
+    }
     // While the session lasts, which would else close its transport as if all were well.
     if (!status.ok() && options_.job != nullptr) options_.job->peers.FailHere(status);
     return status;
@@ -156,6 +169,7 @@ class RunCommand : public Command {
     std::vector<std::string> needed = WeightFiles(plan);
     needed.push_back(plan_path_);
     for (const std::string& file : FilesAt(data_flags_.paths)) needed.push_back(file);
+    for (const std::string& file : FilesAt(evaluation_.data_paths())) needed.push_back(file);
     // Saving over --weights is how one continues to train.
     ABSL_RETURN_IF_ERROR(CheckOutputPath(saved_weights_path_, needed));
     needed.push_back(saved_weights_path_);
@@ -187,7 +201,7 @@ class RunCommand : public Command {
     console.Warnings(session.warnings());
     if (!outputs_path_.empty() && GivesOnlyItsLoss(plan)) {
       console.Notes({absl::StrCat("this training plan gives only its loss; for more in ",
-                                  outputs_path_, ", compile it with --keep-output GLOB")});
+                                  outputs_path_, ", run it with --eval, or compile it with --keep-output GLOB")});
     }
     if (json_ || steps() == 0) return absl::OkStatus();
     const std::string means =
@@ -218,6 +232,7 @@ class RunCommand : public Command {
   std::string saved_weights_path_;
   bool json_ = false;
   Checkpointing checkpoints_;
+  Evaluating evaluation_;
   SessionFlags session_;
   LaunchFlags launch_;
   runtime::SessionOptions options_;

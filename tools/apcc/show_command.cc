@@ -2,6 +2,7 @@
 #include "absl/strings/str_cat.h"
 #include "ir/plan/plan_text.h"
 #include "tools/apcc/command.h"
+#include "tools/apcc/evaluating.h"
 #include "tools/apcc/files.h"
 #include "tools/apcc/json_output.h"
 #include "tools/apcc/why.h"
@@ -21,6 +22,7 @@ class ShowCommand : public Command {
                         "Print this rank's program, with its shapes and peers. Default: each "
                         "stage once"},
                        rank_, 0),
+           SwitchFlag({"--eval", "", "Print the program that `run --eval` runs"}, evaluation_),
            TextFlag({"--why", "GLOB",
                      "Instead, trace the layouts of the values whose names match back to the "
                      "annotations that caused them"},
@@ -37,6 +39,9 @@ class ShowCommand : public Command {
     if (rank_ && !why_.empty()) {
       return absl::InvalidArgumentError("--why is the same for every rank; leave --rank out");
     }
+    if (evaluation_ && !why_.empty()) {
+      return absl::InvalidArgumentError("--why explains training's layouts; leave --eval out");
+    }
     ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, ReadPlan(plan_path_));
     // The text is most needed when the plan is wrong, so it comes first.
     ABSL_RETURN_IF_ERROR(why_.empty() ? PrintProgram(plan, console) : PrintWhy(plan, console));
@@ -45,7 +50,8 @@ class ShowCommand : public Command {
 
  private:
   absl::Status PrintProgram(const plan::Plan& plan, Console& console) const {
-    ABSL_ASSIGN_OR_RETURN(const std::string text, plan::PlanText(plan, rank_));
+    ABSL_ASSIGN_OR_RETURN(const plan::Plan shown, evaluation_ ? EvaluationProgram(plan, plan_path_) : plan);
+    ABSL_ASSIGN_OR_RETURN(const std::string text, plan::PlanText(shown, rank_));
     return console.Print(text);
   }
 
@@ -60,6 +66,7 @@ class ShowCommand : public Command {
   std::string plan_path_;
   std::optional<int64_t> rank_;
   std::string why_;
+  bool evaluation_ = false;
   bool json_ = false;
 };
 

@@ -1,5 +1,7 @@
 #include "tools/apcc/step_log.h"
 
+#include <vector>
+
 #include "absl/strings/str_format.h"
 #include "compiler/estimate/report.h"
 #include "runtime/checkpoint/plan_state.h"
@@ -8,17 +10,15 @@ namespace apcc::cli {
 
 std::optional<int> ReportedOutput(const plan::Plan& plan) {
   if (plan.message().has_loss()) return plan.message().loss();
-  std::optional<int> scalar;
+  std::vector<int> scalars;
   for (int i = 0; i < plan.message().tensors_size(); ++i) {
     const proto::Tensor& tensor = plan.message().tensors(i);
-    if (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type()) ||
-        !plan.shardings()[tensor.sharding()].dims.empty()) {
-      continue;
-    }
-    if (scalar) return std::nullopt;
-    scalar = i;
+    if (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type())) continue;
+    const Shape shape = plan.shardings()[tensor.sharding()].shape();
+    if (tensor.name() == plan.message().job().loss() && ElementCount(shape) == 1) return i;
+    if (shape.empty()) scalars.push_back(i);
   }
-  return scalar;
+  return scalars.size() == 1 ? std::optional(scalars.front()) : std::nullopt;
 }
 
 int64_t TrainedSamples(const plan::Plan& plan) {

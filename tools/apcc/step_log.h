@@ -20,7 +20,7 @@ struct StepRecord {
   std::optional<double> samples_per_second;
 };
 
-// The loss, in Plan.tensors. An inference plan reports what would be its loss by default.
+// The loss, in Plan.tensors. An inference plan reports what would be its loss.
 std::optional<int> ReportedOutput(const plan::Plan& plan);
 // The rows that one step trains on, or 0.
 int64_t TrainedSamples(const plan::Plan& plan);

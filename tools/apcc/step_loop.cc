@@ -59,6 +59,8 @@ absl::Status RunSteps(const StepLoop& loop, int64_t steps) {
       if (divergence) return EndRun(loop, record.step, *divergence);
     }
     ABSL_RETURN_IF_ERROR(loop.checkpoints.AfterStep(loop.session, is_last, watch.is_in_doubt()));
+    if (is_last) break;
+    ABSL_RETURN_IF_ERROR(loop.evaluation.AfterStep(loop.session, record.step, /*is_last=*/false, loop.json, loop.console));
   }
   return absl::OkStatus();
 }

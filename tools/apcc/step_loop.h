@@ -1,4 +1,4 @@
-// The steps of `apcc run`: each is run, shown, judged and perhaps saved.
+// The steps of `apcc run`: each is run, shown, judged, and perhaps saved and evaluated.
 #ifndef APCC_TOOLS_APCC_STEP_LOOP_H_
 #define APCC_TOOLS_APCC_STEP_LOOP_H_
 
@@ -9,6 +9,7 @@
 #include "runtime/session.h"
 #include "tools/apcc/checkpointing.h"
 #include "tools/apcc/console.h"
+#include "tools/apcc/evaluating.h"
 
 namespace apcc::cli {
 
@@ -18,6 +19,7 @@ struct StepLoop {
   // Null for a plan without inputs.
   runtime::DataFile* data = nullptr;
   Checkpointing& checkpoints;
+  Evaluating& evaluation;
   // As in SessionOptions.
   const launch::Job* job = nullptr;
   Console& console;
@@ -25,7 +27,7 @@ struct StepLoop {
 };
 
 // Goes on from the position of `loop.checkpoints`. In a job, all ranks call this, and rank 0
-// prints.
+// prints. The caller saves and evaluates after the last step.
 absl::Status RunSteps(const StepLoop& loop, int64_t steps);
 
 }  // namespace apcc::cli

@@ -130,7 +130,7 @@ class CudaBackend final : public runtime::Backend {
     const bool issued = Check(streams_->Issue(commands_));
     if (!Check({streams_->Synchronize()}) || !issued || !Check(FirstFault())) return;
     // Not before one run, in which NCCL has connected its peers and the libraries have loaded.
-    if (repeat_ && options_.graphs && !streams_->has_graph() && CanCapture(commands_) &&
+    if (repeat_ && options_.graphs && !streams_->HasGraph(commands_) && CanCapture(commands_) &&
         !Check(streams_->Capture(commands_))) {
       return;
     }

@@ -25,8 +25,8 @@ absl::StatusOr<std::unique_ptr<Streams>> Streams::Create(Device& device, int cou
 }
 
 Streams::Outcome Streams::Issue(Commands commands) {
-  if (!has_graph_) return IssueEach(commands);
-  return {WithGraph([&] { return APCC_CU_STATUS(cuGraphLaunch, graph_.get(), first()); })};
+  if (!HasGraph(commands)) return IssueEach(commands);
+  return {WithGraphs([&] { return APCC_CU_STATUS(cuGraphLaunch, graphs_.at(commands.data()).get(), first()); })};
 }
 
 Streams::Outcome Streams::Capture(Commands commands) {
@@ -38,7 +38,7 @@ Streams::Outcome Streams::Capture(Commands commands) {
   CUgraph captured = nullptr;
   outcome.status.Update(APCC_CU_STATUS(cuStreamEndCapture, first(), &captured));
   const Graph graph(captured);
-  if (outcome.status.ok()) outcome.status = WithGraph([&] { return Instantiate(graph); });
+  if (outcome.status.ok()) outcome.status = WithGraphs([&] { return Instantiate(commands, graph); });
   if (!outcome.status.ok() && !aborted_) {
     outcome.status = {outcome.status.code(),
                       absl::StrCat(outcome.status.message(),
@@ -57,7 +57,7 @@ absl::Status Streams::Synchronize() const {
 void Streams::Abort() {
   aborted_ = true;
   // A launch can block behind a collective that only the transport's abort will end.
-  if (const std::unique_lock lock(graph_mutex_, std::try_to_lock); lock) graph_.reset();
+  if (const std::unique_lock lock(graph_mutex_, std::try_to_lock); lock) DestroyGraphs();
 }
 
 Streams::Outcome Streams::IssueEach(Commands commands) {
@@ -94,26 +94,29 @@ absl::Status Streams::CreateEvents(Commands commands) {
   return absl::OkStatus();
 }
 
-absl::Status Streams::Instantiate(const Graph& graph) {
+absl::Status Streams::Instantiate(Commands commands, const Graph& graph) {
   CUgraphExec instance = nullptr;
   // Else every kernel would take the priority of the stream that launches the graph.
   APCC_CU(cuGraphInstantiateWithFlags, &instance, graph.get(),
           CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
-  graph_.reset(instance);
-  has_graph_ = true;
+  graphs_[commands.data()].reset(instance);
   return APCC_CU_STATUS(cuGraphUpload, instance, first());
 }
 
-absl::Status Streams::WithGraph(absl::FunctionRef<absl::Status()> use) {
+absl::Status Streams::WithGraphs(absl::FunctionRef<absl::Status()> use) {
   std::unique_lock lock(graph_mutex_);
   absl::Status status = aborted_ ? Aborted() : use();
   lock.unlock();
   // Abort may have found the lock taken.
   if (aborted_) {
     lock.lock();
-    graph_.reset();
+    DestroyGraphs();
   }
   return status;
+}
+
+void Streams::DestroyGraphs() {
+  for (auto& [list, graph] : graphs_) graph.reset();
 }
 
 }  // namespace apcc::cuda

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -42,15 +43,15 @@ class Streams {
   // What a task writes to it is flushed when the task has been issued.
   Uploader& uploader() { return uploader_; }
 
-  // Launches the graph, if one has been captured.
+  // Launches the list's graph, if one has been captured.
   Outcome Issue(Commands commands);
   // Runs nothing.
   Outcome Capture(Commands commands);
-  bool has_graph() const { return has_graph_; }
+  bool HasGraph(Commands commands) const { return graphs_.contains(commands.data()); }
   // Of every stream, since a list that failed has not joined them.
   absl::Status Synchronize() const;
 
-  // Nothing more is issued, and the graph goes as soon as no call uses it.
+  // Nothing more is issued, and the graphs go as soon as no call uses one.
   void Abort();
 
  private:
@@ -59,9 +60,11 @@ class Streams {
   Outcome IssueEach(Commands commands);
   absl::Status IssueCommand(Commands commands, int64_t index);
   absl::Status CreateEvents(Commands commands);
-  absl::Status Instantiate(const Graph& graph);
-  // Calls `use` with the graph locked.
-  absl::Status WithGraph(absl::FunctionRef<absl::Status()> use);
+  absl::Status Instantiate(Commands commands, const Graph& graph);
+  // Calls `use` with the graphs locked.
+  absl::Status WithGraphs(absl::FunctionRef<absl::Status()> use);
+  // They must be locked. The entries stay, since HasGraph reads them without the lock.
+  void DestroyGraphs();
 
   std::vector<Stream> streams_;
   // For forking and joining.
@@ -72,9 +75,9 @@ class Streams {
   Uploader uploader_;
 
   std::atomic<bool> aborted_ = false;
-  bool has_graph_ = false;
   std::mutex graph_mutex_;
-  GraphExec graph_;
+  // By the first command of a list.
+  std::map<const runtime::Command*, GraphExec> graphs_;
 };
 
 }  // namespace apcc::cuda
