@@ -3,7 +3,7 @@
 // A trained matrix is converted once, behind its constraint. A frozen one is stored in 16 bits.
 // CHECK-LABEL: apcc.input "layers"
 // CHECK: %[[W:.*]] = apcc.state parameter "w" {{.*}}xf32>
-// CHECK-NEXT: %[[PLACED:.*]] = apcc.constraint %[[W]] {{.*}}xf32>
+// CHECK-NEXT: %[[PLACED:.*]] = apcc.constraint %[[W]]({{.*}}xf32>
 // CHECK-NEXT: %[[COPY:.*]] = apcc.map convert %[[PLACED]] {{.*}}xbf16>
 // CHECK-NEXT: %[[FROZEN:.*]] = apcc.state parameter "frozen" : tensor<4x4xbf16>
 // CHECK-NEXT: apcc.state parameter "scale" {{.*}}xf32>
