@@ -15,7 +15,8 @@ from tools.reference.export import export_onnx
 from tools.reference.program import APCC
 from tools.reference.training import Optimizer, batch_at, train
 
-ADAMW = Optimizer("adamw", lr=1e-3)
+# At 1e-3 these models turn chaotic within 100 steps, and autocast itself strays 6% from f32.
+ADAMW = Optimizer("adamw", lr=3e-4)
 STEPS = 100
 BF16 = ("--precision", "bf16")
 
@@ -44,7 +45,7 @@ def test_100_steps_stay_within_2_percent_of_autocast(
     layout = [*zoo.expert_flags(name), "--zero", 3] if split else []
     run = trained(exported(name), tmp_path, STEPS, *BF16, *ADAMW.flags(), *layout)
     assert run.losses == pytest.approx(autocast_losses(name), rel=0.02)
-    assert run.losses[-1] < run.losses[0] / 2
+    assert run.losses[-1] < 0.7 * run.losses[0]
 
 
 def test_f16_with_loss_scaling_follows_f32(exported, tmp_path):
@@ -101,7 +102,7 @@ def test_a_llama_exported_in_bf16_trains_f32_masters(exported, tmp_path):
     cli.apcc(
         "run", plan, "--data", data, "--weights", tmp_path / "w.safetensors", "--outputs", loss
     )
-    assert load_file(loss)["loss"].item() == pytest.approx(run.losses[-3], rel=0.1)
+    assert load_file(loss)["loss"].item() == pytest.approx(run.losses[-3], rel=0.03)
 
 
 def test_a_layer_keeps_at_most_34_bytes_for_each_element(tmp_path):
