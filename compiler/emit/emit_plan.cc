@@ -9,6 +9,7 @@
 #include "compiler/emit/emit_op.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/plan/plan.h"
+#include "passes/weights/model_state.h"
 
 namespace apcc {
 namespace {
@@ -159,7 +160,21 @@ class PlanEmitter {
       tensor.mutable_source()->set_model_type(parameter.type());
     tensor.set_trained(role == proto::Tensor::PARAMETER &&
                        llvm::any_of(state->getUsers(), llvm::IsaPred<AssignOp>));
+    DeclareCopies(state, kWorkingCopiesAttr, *tensor.mutable_working_copies());
+    if (tensor.trained()) DeclareCopies(state, kGradientsAttr, *tensor.mutable_gradients());
     return index;
+  }
+
+  void DeclareCopies(StateOp state, llvm::StringRef attribute,
+                     google::protobuf::RepeatedPtrField<proto::Tensor::Copy>& copies) {
+    const auto types = state->getAttrOfType<mlir::ArrayAttr>(attribute);
+    if (!types || !copies.empty()) return;
+    for (mlir::Type each : types.getAsValueRange<mlir::TypeAttr>()) {
+      const auto type = llvm::cast<TensorType>(each);
+      proto::Tensor::Copy& copy = *copies.Add();
+      copy.set_type(ElementTypeOf(type));
+      copy.set_sharding(tables_.Intern(*FindSharding(type)));
+    }
   }
 
   int DeclareConstant(ConstantOp constant) {

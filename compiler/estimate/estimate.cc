@@ -123,14 +123,25 @@ std::vector<ReshardCost> ReshardsOf(const Plan& plan, const std::vector<Timeline
 }
 
 int64_t ModelStateBytes(const Plan& plan, int64_t rank) {
+  auto bytes_of = [&](const auto& held) {
+    const Sharding& sharding = plan.shardings()[held.sharding()];
+    if (!sharding.mesh.Contains(rank)) return 0.0;
+    const int64_t elements = ElementCount(sharding.LocalShape(sharding.mesh.CoordinatesOf(rank)));
+    return static_cast<double>(elements) * ByteWidth(held.type());
+  };
   double bytes = 0;
   for (const proto::Tensor& tensor : plan.message().tensors()) {
-    const Sharding& sharding = plan.shardings()[tensor.sharding()];
-    const bool counts = tensor.role() == proto::Tensor::PARAMETER ||
-                        tensor.role() == proto::Tensor::OPTIMIZER_STATE;
-    if (!counts || !sharding.mesh.Contains(rank)) continue;
-    const int64_t elements = ElementCount(sharding.LocalShape(sharding.mesh.CoordinatesOf(rank)));
-    bytes += static_cast<double>(elements * ByteWidth(tensor.type())) * (tensor.trained() ? 2 : 1);
+    if (tensor.role() == proto::Tensor::OPTIMIZER_STATE) bytes += bytes_of(tensor);
+    if (tensor.role() != proto::Tensor::PARAMETER) continue;
+    double stored = bytes_of(tensor);
+    if (tensor.trained() && tensor.gradients().empty()) bytes += stored;
+    for (const proto::Tensor::Copy& gradient : tensor.gradients()) bytes += bytes_of(gradient);
+    for (const proto::Tensor::Copy& copy : tensor.working_copies()) {
+      // A shard of the copy's own type is no master, but a part of the same parameter.
+      if (copy.type() == tensor.type() && bytes_of(copy) > 0) stored = 0;
+      bytes += bytes_of(copy);
+    }
+    bytes += stored;
   }
   return WholeBytes(bytes);
 }

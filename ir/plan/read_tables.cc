@@ -161,6 +161,11 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
     return Malformed("a statistic must be an output that is one float, or a sum of such");
   }
   if (!sharding.partial.empty() && !tensor.statistic()) return Malformed("it is partial");
+  for (const auto* copies : {&tensor.working_copies(), &tensor.gradients()}) {
+    for (const proto::Tensor::Copy& copy : *copies) {
+      ABSL_RETURN_IF_ERROR(CheckIndex(copy.sharding(), std::ssize(tables.shardings), "sharding"));
+    }
+  }
 
   const proto::TensorSource& source = tensor.source();
   if (source.has_values()) {

@@ -41,7 +41,7 @@ class Partitioner {
       if (op->getNumOperands() > 0) PartitionComputation(computation);
     } else if (auto input = llvm::dyn_cast<InputOp>(op)) {
       for (const AxisRef& ref : ShardingOf(input).SplitAxes()) data_axes_.push_back(ref);
-    } else if (!llvm::isa<ReshardOp>(op) && !IsPartialStatistic(op)) {
+    } else if (!llvm::isa<ReshardOp, WorkingCopyOp>(op) && !IsPartialStatistic(op)) {
       for (mlir::OpOperand& operand : op->getOpOperands()) {
         operand.set(Conform(operand.get(), ShardingOf(operand.get()).Reduced(), op));
       }

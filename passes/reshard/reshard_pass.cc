@@ -4,6 +4,7 @@
 #include "passes/passes.h"
 #include "passes/reshard/reshard_plan.h"
 #include "passes/support/cluster_option.h"
+#include "passes/support/traffic.h"
 
 namespace apcc {
 
@@ -48,6 +49,18 @@ Value EmitStep(Builder& b, Value value, const ReshardStep& step) {
   return BlocksAreInOrder(to, from) ? value : Reblock(b, "concat", value, from, type);
 }
 
+// `result` is the end of the path that replaces `op`.
+void HandOnMarks(ReshardOp op, Value result) {
+  int64_t steps_left = 0;
+  for (; result != op.getInput(); result = result.getDefiningOp()->getOperand(0)) {
+    auto collective = result.getDefiningOp<CollectiveOp>();
+    if (!collective) continue;
+    collective->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    collective->setDiscardableAttr(kStepsLeftAttr,
+                                   mlir::Builder(op.getContext()).getI64IntegerAttr(steps_left++));
+  }
+}
+
 struct ReshardPass : impl::ReshardPassBase<ReshardPass> {
   using Base::Base;
 
@@ -69,6 +82,7 @@ struct ReshardPass : impl::ReshardPassBase<ReshardPass> {
       for (const ReshardStep& step : planner.Plan(ShardingOf(value), ShardingOf(op), width).steps) {
         value = EmitStep(builder, value, step);
       }
+      if (op->hasAttr(kBucketAttr) || op->hasAttr(kGradientAttr)) HandOnMarks(op, value);
       op.replaceAllUsesWith(value);
       op.erase();
     }

@@ -1,8 +1,12 @@
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "ir/dialect/builder.h"
+#include "ir/layout/transfer.h"
 #include "passes/passes.h"
+#include "passes/schedule/deferral.h"
 #include "passes/support/block_order.h"
 #include "passes/support/execution.h"
+#include "passes/support/traffic.h"
 
 namespace apcc {
 
@@ -17,9 +21,17 @@ struct Bucket {
 };
 
 bool CanShareBucket(CollectiveOp a, CollectiveOp b) {
-  return a.getFrom(0).mesh == b.getFrom(0).mesh && a.getAxes() == b.getAxes() &&
-         a.getFrom(0).reduction == b.getFrom(0).reduction &&
+  return a.getKind() == b.getKind() && a.getFrom(0).mesh == b.getFrom(0).mesh &&
+         a.getAxes() == b.getAxes() && a.getFrom(0).reduction == b.getFrom(0).reduction &&
          ElementTypeOf(a.getOperand(0)) == ElementTypeOf(b.getOperand(0));
+}
+
+// A view counts as its readers.
+bool IsReadBefore(const Bucket& bucket, Operation* place) {
+  return llvm::any_of(bucket.members, [&](CollectiveOp member) {
+    return AnyReader(member.getResult(0),
+                     [&](Operation* op) { return op->isBeforeInBlock(place); });
+  });
 }
 
 void Merge(const Bucket& bucket) {
@@ -29,13 +41,16 @@ void Merge(const Bucket& bucket) {
     inputs.push_back(member.getOperand(0));
     types.push_back(member.getResult(0).getType());
   }
-  Builder builder(bucket.members.back());
+  CollectiveOp last = bucket.members.back();
+  Builder builder(last);
   if (bucket.members.size() > 1) {
-    const std::string last = SourceNameOf(bucket.members.back()->getLoc()).name;
-    builder.set_location(MakeLocation(builder.ops().getContext(),
-                                      {absl::StrCat(last, " and ", inputs.size() - 1, " more")}));
+    SourceName source = SourceNameOf(last.getLoc());
+    absl::StrAppend(&source.name, " and ", inputs.size() - 1, " more");
+    if (!last->hasAttr(kBucketAttr)) source.module.clear();
+    builder.set_location(MakeLocation(last.getContext(), {source.name, source.module}));
   }
-  auto merged = builder.Create<CollectiveOp>(types, proto::ALL_REDUCE, inputs);
+  auto merged = builder.Create<CollectiveOp>(types, last.getKind(), inputs);
+  merged->setDiscardableAttrs(last->getDiscardableAttrDictionary());
   merged->setDiscardableAttr(kBackgroundAttr, builder.ops().getUnitAttr());
   for (auto [member, result] : llvm::zip(bucket.members, merged.getResults())) {
     member->getResult(0).replaceAllUsesWith(result);
@@ -44,37 +59,70 @@ void Merge(const Bucket& bucket) {
   }
 }
 
+// Merges each layer's collectives that have this many steps of their reshard after them. Returns
+// whether there were any.
+bool MergeLayers(ProgramOp program, int64_t steps_left) {
+  DeferReblocks(program);
+  std::vector<Bucket> buckets;
+  absl::flat_hash_map<std::pair<int64_t, bool>, SmallVector<size_t>> buckets_of_layer;
+  for (CollectiveOp op : program.getOps<CollectiveOp>()) {
+    const auto layer = op->getAttrOfType<mlir::IntegerAttr>(kBucketAttr);
+    if (!layer || op->getAttrOfType<mlir::IntegerAttr>(kStepsLeftAttr).getInt() != steps_left) {
+      continue;
+    }
+    SmallVector<size_t>& known = buckets_of_layer[{layer.getInt(), op->hasAttr(kGradientAttr)}];
+    const size_t* found = llvm::find_if(known, [&](size_t index) {
+      return !IsExchange(op.getKind()) && CanShareBucket(buckets[index].members[0], op) &&
+             !IsReadBefore(buckets[index], op);
+    });
+    if (found == known.end()) {
+      found = &known.emplace_back(buckets.size());
+      buckets.emplace_back();
+    }
+    buckets[*found].members.push_back(op);
+  }
+  for (const Bucket& bucket : buckets) Merge(bucket);
+  return !buckets.empty();
+}
+
+void MergeAllReduces(ProgramOp program, int64_t bucket_bytes) {
+  SectionOp update = FindSection(program, "update");
+  if (!update) return;
+  SmallVector<Bucket> closed;
+  SmallVector<Bucket> open;
+  for (CollectiveOp op : program.getOps<CollectiveOp>()) {
+    if (op.getKind() != proto::ALL_REDUCE || op->hasAttr(kBackgroundAttr) ||
+        !op->isBeforeInBlock(update) || IsReadBefore({{op}}, update)) {
+      continue;
+    }
+    // A large gradient goes alone, so that it neither waits for small ones nor holds them up.
+    const int64_t size = LargestShardBytes(op.getOperand(0));
+    if (size >= bucket_bytes) {
+      closed.push_back({{op}, size});
+      continue;
+    }
+    auto* bucket =
+        llvm::find_if(open, [&](const Bucket& b) { return CanShareBucket(b.members[0], op); });
+    if (bucket == open.end()) bucket = &open.emplace_back();
+    bucket->members.push_back(op);
+    bucket->bytes += size;
+    if (bucket->bytes >= bucket_bytes) {
+      closed.push_back(std::move(*bucket));
+      open.erase(bucket);
+    }
+  }
+  for (const Bucket& bucket : llvm::concat<Bucket>(closed, open)) Merge(bucket);
+}
+
 struct BucketPass : impl::BucketPassBase<BucketPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    SectionOp update = FindSection(getOperation(), "update");
-    if (!update) return;
-    auto before_update = [&](Operation* op) { return op->isBeforeInBlock(update); };
-    SmallVector<Bucket> closed;
-    SmallVector<Bucket> open;
-    for (CollectiveOp op : getOperation().getOps<CollectiveOp>()) {
-      if (op.getKind() != proto::ALL_REDUCE || op.getMoveCount() != 1 || !before_update(op) ||
-          AnyReader(op.getResult(0), before_update)) {
-        continue;
-      }
-      // A large gradient goes alone, so that it neither waits for small ones nor holds them up.
-      const int64_t size = LargestShardBytes(op.getOperand(0));
-      if (size >= bytes) {
-        closed.push_back({{op}, size});
-        continue;
-      }
-      auto* bucket =
-          llvm::find_if(open, [&](const Bucket& b) { return CanShareBucket(b.members[0], op); });
-      if (bucket == open.end()) bucket = &open.emplace_back();
-      bucket->members.push_back(op);
-      bucket->bytes += size;
-      if (bucket->bytes >= bytes) {
-        closed.push_back(std::move(*bucket));
-        open.erase(bucket);
-      }
+    DeferGradientReaders(getOperation());
+    // The last steps first: they move to the end of their layer, and make room for the others.
+    for (int64_t steps_left = 0; MergeLayers(getOperation(), steps_left); ++steps_left) {
     }
-    for (const Bucket& bucket : llvm::concat<Bucket>(closed, open)) Merge(bucket);
+    MergeAllReduces(getOperation(), bytes);
   }
 };
 

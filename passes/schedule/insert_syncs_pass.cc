@@ -1,6 +1,7 @@
 #include "ir/dialect/builder.h"
 #include "passes/passes.h"
 #include "passes/support/execution.h"
+#include "passes/support/traffic.h"
 
 namespace apcc {
 
@@ -25,7 +26,7 @@ struct InsertSyncsPass : impl::InsertSyncsPassBase<InsertSyncsPass> {
     SmallVector<Operation*> by_place = {nullptr};
     int events = 0;
 
-    for (Operation& op : *getOperation().getBody()) {
+    for (Operation& op : llvm::make_early_inc_range(*getOperation().getBody())) {
       const Storage::Accesses accesses = storage.AccessesOf(&op);
       if (accesses.reads.empty() && accesses.writes.empty()) continue;
       const int stream = StreamOf(&op);
@@ -36,6 +37,9 @@ struct InsertSyncsPass : impl::InsertSyncsPassBase<InsertSyncsPass> {
       for (int buffer : accesses.reads) need(histories[buffer].wrote);
       for (int buffer : accesses.writes) need(histories[buffer].touched);
 
+      if (op.hasAttr(kPrefetchAttr)) {
+        needed[kComputeStream] = clocks.Known(kComputeStream)[kComputeStream];
+      }
       // The latest op first, because waiting for it may imply the others.
       llvm::sort(needed, std::greater());
       for (int place : needed) {
@@ -48,6 +52,10 @@ struct InsertSyncsPass : impl::InsertSyncsPassBase<InsertSyncsPass> {
         clocks.Wait(stream, place);
       }
 
+      if (llvm::isa<AwaitOp>(op)) {
+        op.erase();
+        continue;
+      }
       const int place = static_cast<int>(by_place.size());
       by_place.push_back(&op);
       clocks.Run(stream, place);

@@ -19,8 +19,10 @@ inline constexpr llvm::StringLiteral kOffsetsAttr = "apcc.offsets";
 
 inline constexpr int kComputeStream = 0;
 inline constexpr int kTransferStream = 1;
+// The first of several, which buckets take in turn.
 inline constexpr int kBackgroundStream = 2;
-inline constexpr int kStreamCount = 3;
+inline constexpr int kMostBackgroundStreams = 8;
+inline constexpr int kStreamCount = kBackgroundStream + kMostBackgroundStreams + 1;
 
 int StreamOf(Operation* op);
 void SetStream(Operation* op, int stream);
