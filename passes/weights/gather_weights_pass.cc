@@ -113,9 +113,9 @@ struct GatherWeightsPass : impl::GatherWeightsPassBase<GatherWeightsPass> {
     const std::vector<std::vector<Visit>> meshes = FindVisits(program);
     if (meshes.empty()) return;
     mlir::Block& body = *program.getBody();
-    for (StateOp state : llvm::reverse(llvm::to_vector(program.getOps<StateOp>()))) {
-      state->moveBefore(&body, body.begin());
-    }
+    // A gather may start before the place where the model declares its parameter.
+    Operation* first_other = &*llvm::find_if_not(body, llvm::IsaPred<StateOp>);
+    for (StateOp state : llvm::to_vector(program.getOps<StateOp>())) state->moveBefore(first_other);
     Gatherer gatherer(settings->zero());
     for (const std::vector<Visit>& visits : meshes) gatherer.Serve(visits);
     EraseUnused(body);
