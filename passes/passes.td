@@ -87,7 +87,11 @@ def AutodiffPass : ProgramPass<"autodiff"> {
 
 def OptimizerPass : ProgramPass<"optimizer"> {
   let summary = "Replaces `gradient` ops by the update section";
-  let description = [{The formulas are torch.optim's. State has its parameter's layout.}];
+  let description = [{
+    The formulas are torch.optim's. State has its parameter's layout. Rates and Adam's counts are
+    vectors of each mesh, which the parameters' kernels read through views. Only clipping, loss
+    scaling and ZeRO reduce the gradients' norm; else it is a `statistic` that stays partial.
+  }];
   let options = [JobOption];
 }
 

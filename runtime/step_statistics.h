@@ -10,6 +10,9 @@
 
 namespace apcc::runtime {
 
+// The least f16. A gradient that overflows even at this scale is not finite by itself.
+inline constexpr double kLeastLossScale = 0x1p-24;
+
 // A plan may lack any of them.
 struct StepStatistics {
   // Over all parameters, before clipping and without the loss scale.

@@ -6,6 +6,8 @@
 
 #include "absl/status/status_macros.h"
 #include "compiler/check/referee.h"
+#include "ir/plan/training_names.h"
+#include "runtime/step_statistics.h"
 
 namespace apcc {
 
@@ -41,6 +43,22 @@ absl::Status PlanRun::Load(const NamedTensors& state) {
 }
 
 absl::StatusOr<NamedTensors> PlanRun::Step(const NamedTensors& inputs) {
+  if (!runtime::StatisticsOf(plan_).skipped.has_value()) return StepOnce(inputs);
+  ABSL_ASSIGN_OR_RETURN(NamedTensors before,
+                        Read({proto::Tensor::BUFFER, proto::Tensor::OPTIMIZER_STATE}));
+  before.erase(std::string(plan::kLossScaleState));
+  while (true) {
+    ABSL_ASSIGN_OR_RETURN(NamedTensors outputs, StepOnce(inputs));
+    ABSL_ASSIGN_OR_RETURN(const auto statistics, runtime::ReadStatistics(plan_, session_));
+    if (statistics.skipped != true) return outputs;
+    if (statistics.loss_scale <= runtime::kLeastLossScale) {
+      return absl::AbortedError("the plan's gradients are not finite at any loss scale");
+    }
+    ABSL_RETURN_IF_ERROR(Load(before));
+  }
+}
+
+absl::StatusOr<NamedTensors> PlanRun::StepOnce(const NamedTensors& inputs) {
   std::map<std::string, std::string> bytes;
   runtime::TensorViews views;
   for (const auto& [name, tensor] : inputs) {

@@ -22,8 +22,10 @@ class PlanRun {
   absl::StatusOr<NamedTensors> Read(std::initializer_list<proto::Tensor::Role> roles) const;
   // Overwrites the part of the plan's state that `state` names.
   absl::Status Load(const NamedTensors& state);
-  // Returns the outputs.
+  // Returns the outputs. The oracle skips no step, so one that loss scaling skips is taken again,
+  // with the smaller scale.
   absl::StatusOr<NamedTensors> Step(const NamedTensors& inputs);
+  absl::StatusOr<NamedTensors> StepOnce(const NamedTensors& inputs);
 
  private:
   PlanRun(plan::Plan plan, runtime::Session session)

@@ -151,18 +151,22 @@ F16 = ("--precision", "f16", "--optimizer", "momentum", "--lr", "0.05", "--clip-
 
 
 def test_loss_scaling_is_grad_scalers_and_goes_on_after_a_resume(mlp, plan, tmp_path):
-    steps, first_scale = 12, 2**22
-    scaling = ("--loss-scale", first_scale, "--loss-scale-interval", 3)
-    compile_plan(mlp.model_file, plan, *F16, *scaling)
-    log = log_of(plan, mlp.data_file, steps, "--save-weights", tmp_path / "weights")
+    steps, first_scale = 12, 1024
+    # The second of every three batches overflows by far, wherever the two sides round.
+    data, data_file = copy.deepcopy(mlp.data), tmp_path / "data"
+    data["labels"][mlp.batch] = 2e4
+    save_file(data, data_file)
+    scaling = ("--loss-scale", first_scale, "--loss-scale-interval", 2)
+    compile_plan(mlp.model_file, plan, *MLP_JOB, *F16, *scaling)
+    log = log_of(plan, data_file, steps, "--save-weights", tmp_path / "weights")
 
     model = copy.deepcopy(mlp.model)
     update = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
-    scaler = torch.amp.GradScaler("cpu", init_scale=first_scale, growth_interval=3)
+    scaler = torch.amp.GradScaler("cpu", init_scale=first_scale, growth_interval=2)
     for line in log:
         update.zero_grad()
         with torch.autocast("cpu", dtype=torch.float16):
-            loss = model(**batch_at(mlp.data, mlp.batch, line["step"]))
+            loss = model(**batch_at(data, mlp.batch, line["step"]))
         assert (line["loss"], line["loss_scale"]) == (
             pytest.approx(loss.item(), rel=2e-3),
             scaler.get_scale(),
@@ -174,23 +178,23 @@ def test_loss_scaling_is_grad_scalers_and_goes_on_after_a_resume(mlp, plan, tmp_
         assert line["grad_norm"] == (None if line["skipped"] else pytest.approx(norm, rel=2e-3))
         scaler.step(update)
         scaler.update()
-    assert 0 < sum(column(log, "skipped")) < steps - 3
+    assert column(log, "skipped") == [False, True, False] * 4
     assert weight_mismatches(load_file(tmp_path / "weights"), model.state_dict(), mlp.model) == []
 
-    log_of(plan, mlp.data_file, 7, "--save", tmp_path / "saved")
-    resumed = log_of(plan, mlp.data_file, steps - 7, "--resume", tmp_path / "saved")
+    log_of(plan, data_file, 6, "--save", tmp_path / "saved")
+    resumed = log_of(plan, data_file, steps - 6, "--resume", tmp_path / "saved")
     for key in ("loss", "loss_scale", "skipped"):
-        assert column(resumed, key) == column(log[7:], key)
+        assert column(resumed, key) == column(log[6:], key)
 
 
-def test_check_passes_over_skipped_steps(mlp):
+def test_check_takes_a_skipped_step_again(mlp):
     output = apcc("check", mlp.model_file, *MLP_JOB, *F16, "--loss-scale", 2**22, "--json")
     assert json.loads(output)["ok"]
 
 
 def test_f16_survives_a_bad_batch_but_not_a_loss_that_never_recovers(mlp, plan, job, tmp_path):
     compile_plan(mlp.model_file, plan, "--mesh", "dp=2", "--shard", "x=dp,_", *F16)
-    data = {name: tensor.clone() for name, tensor in mlp.data.items()}
+    data = copy.deepcopy(mlp.data)
     data["x"][mlp.batch] = float("nan")
     save_file(data, tmp_path / "data")
     saving = ("--save", tmp_path / "saved", "--save-every", 1)

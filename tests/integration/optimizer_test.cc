@@ -70,7 +70,7 @@ class Training {
         run_(PlanRun::Create(plan_, TestCheckOptions().session).value()) {}
 
   runtime::StepStatistics Step(const NamedTensors& inputs) {
-    CHECK_OK(run_.Step(inputs));
+    CHECK_OK(run_.StepOnce(inputs));
     CHECK_OK(run_.session().CheckReplicas());
     return runtime::ReadStatistics(plan_, run_.session()).value();
   }

@@ -8,8 +8,6 @@ namespace apcc::cli {
 namespace {
 
 constexpr int64_t kMostBadSteps = 10;
-// The least f16. A gradient that overflows even at this scale is not finite by itself.
-constexpr double kLeastLossScale = 0x1p-24;
 
 }  // namespace
 
@@ -19,7 +17,8 @@ std::optional<Divergence> DivergenceWatch::Judge(const StepRecord& record, bool 
   if (std::isfinite(loss)) {
     bad_steps_ = 0;
     has_had_finite_loss_ = true;
-    if (!skipped || record.statistics.loss_scale.value_or(1) > kLeastLossScale) return std::nullopt;
+    if (!skipped || record.statistics.loss_scale.value_or(1) > runtime::kLeastLossScale)
+      return std::nullopt;
     return Divergence{"the gradients are not finite at any loss scale",
                       "lower --lr, or try --precision bf16"};
   }
