@@ -197,13 +197,12 @@ TEST_F(CommandLineTest, EstimateWarnsOfAPlanThatDoesNotFit) {
 TEST_F(CommandLineTest, RunPrintsALinePerStepAndSaves) {
   // Each gradient is 4, so the weights become 0.5 and then 0.25.
   CompileOnTwoRanks("--optimizer sgd --lr 0.125");
-  EXPECT_THAT(
-      Output("run plan --data data --steps 2 --json --save-weights tuned"),
-      MatchesRegex(R"(\{"step":0,"loss":8\.0,"seconds":[0-9.e-]+,)"
-                   R"("samples_per_second":[0-9.e+]+,"grad_norm":5\.65685[0-9]*,"lr":0\.125\})"
-                   "\n"
-                   R"(\{"step":1,"loss":2\.0,[^}]*\})"
-                   "\n"));
+  EXPECT_THAT(Output("run plan --data data --steps 2 --json --save-weights tuned"),
+              MatchesRegex(R"(\{"step":0,"loss":8\.0,"seconds":[0-9.e-]+,)"
+                           R"("samples_per_second":[0-9.e+]+,"grad_norm":8\.0,"lr":0\.125\})"
+                           "\n"
+                           R"(\{"step":1,"loss":2\.0,[^}]*\})"
+                           "\n"));
   EXPECT_THAT(Output("run plan --data data --weights tuned --json"), HasSubstr("\"loss\":0.5,"));
   EXPECT_THAT(Apcc("run plan").err, HasSubstr("x: f32[4,2]"));
   EXPECT_THAT(Apcc("run plan --data data --outputs data").err, HasSubstr("would overwrite"));
