@@ -148,6 +148,11 @@ Lowered StopGradient(NodeLowering& node) {
   return IsFloat(ElementTypeOf(x)) ? node.b.StopGradient(x) : x;
 }
 
+Lowered ByMode(NodeLowering& node) {
+  ABSL_ASSIGN_OR_RETURN(const Values x, BroadcastInputs(node));
+  return node.b.Create<ByModeOp>(x[0].getType(), x[0], x[1]).getResult();
+}
+
 constexpr Operator kOperators[] = {
     {"Abs", "N", Map<proto::ABS>},
     {"Acos", "F", Map<proto::ACOS>},
@@ -163,6 +168,8 @@ constexpr Operator kOperators[] = {
     {"BitwiseNot", "Z", BitwiseNot},
     {"BitwiseOr", "ZZ", Map<proto::BIT_OR>},
     {"BitwiseXor", "ZZ", Map<proto::BIT_XOR>},
+    {"ByMode", "TT", ByMode, 1,
+     "apcc's own: its first input, but in [evaluation](evaluation.md) its second"},
     {"Cast", "A", Cast, 1, "", /*oldest_opset=*/6},
     {"CastLike", "AA", CastLike},
     {"Ceil", "F", Ceil},

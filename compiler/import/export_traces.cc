@@ -197,7 +197,11 @@ void RestoreTraces(const onnx::ModelProto& file, ImportedModel& model) {
   absl::flat_hash_map<std::string_view, size_t> indices;
   for (int i = 0; i < file.graph().node_size(); ++i) {
     proto::Node& node = *model.program.mutable_nodes(i);
-    if (std::optional<FxCall> call = SourceCall(file.graph().node(i))) {
+    if (node.op() == "Where" && node.inputs_size() == 3 &&
+        !Metadata(file.graph().node(i), "apcc.by_mode").empty()) {
+      node.set_op("ByMode");
+      node.mutable_inputs()->DeleteSubrange(0, 1);
+    } else if (std::optional<FxCall> call = SourceCall(file.graph().node(i))) {
       const auto [entry, is_new] = indices.try_emplace(call->text, calls.size());
       if (is_new) calls.push_back({*std::move(call), {}});
       calls[entry->second].nodes.push_back(&node);

@@ -29,11 +29,11 @@ void RemoveDropout(AttentionOp op) {
   const AttentionAttr spec = op.getSpec();
   if (spec.getDropout().getValueAsDouble() == 0) return;
   const auto [inputs, result] = spec.getEquation().split("->");
-  op.setSpecAttr(AttentionAttr::get(
-      op.getContext(), (inputs.rsplit(',').first + "->" + result).str(), spec.getScale(),
-      spec.getBiases(), spec.getMasks(), spec.getComparisons(), spec.getHidden(),
-      spec.getHiddenReplaces(), spec.getZeroIfAllHidden(),
-      mlir::Builder(op.getContext()).getF64FloatAttr(0)));
+  op.setSpecAttr(
+      AttentionAttr::get(op.getContext(), (inputs.rsplit(',').first + "->" + result).str(),
+                         spec.getScale(), spec.getBiases(), spec.getMasks(), spec.getComparisons(),
+                         spec.getHidden(), spec.getHiddenReplaces(), spec.getZeroIfAllHidden(),
+                         mlir::Builder(op.getContext()).getF64FloatAttr(0)));
   op->eraseOperand(op->getNumOperands() - 1);
 }
 
@@ -60,30 +60,47 @@ std::string FirstAndCount(const std::vector<std::string>& names) {
                       names.size() > 1 ? absl::StrCat(" and ", names.size() - 1, " more") : "");
 }
 
-// A forward pass may read a buffer's new value, as spectral norm's power iteration does.
-void RemoveAssignments(ProgramOp program) {
+// The ops on which some output depends.
+llvm::DenseSet<Operation*> FindNeeded(ProgramOp program) {
   llvm::DenseSet<Operation*> needed;
   for (Operation& op : llvm::reverse(*program.getBody())) {
     if (!llvm::isa<OutputOp>(op) && !needed.contains(&op)) continue;
     for (Value operand : op.getOperands()) needed.insert(operand.getDefiningOp());
   }
+  return needed;
+}
+
+// What training does with a buffer may show that the model evaluates in some other way.
+void RemarkOnBuffers(ProgramOp program) {
+  const llvm::DenseSet<Operation*> needed = FindNeeded(program);
   std::vector<std::string> read_updated;
-  for (AssignOp assign : llvm::make_early_inc_range(program.getOps<AssignOp>())) {
+  std::vector<std::string> unread_means;
+  for (AssignOp assign : program.getOps<AssignOp>()) {
+    auto state = assign.getState().getDefiningOp<StateOp>();
     Operation* update = assign.getValue().getDefiningOp();
-    if (!llvm::isa<StateOp, InputOp, ConstantOp>(update) && needed.contains(update)) {
-      read_updated.push_back(assign.getState().getDefiningOp<StateOp>().getName().str());
+    while (llvm::isa<ReshardOp>(update)) update = update->getOperand(0).getDefiningOp();
+    if (!needed.contains(state)) {
+      if (state.getName().ends_with("running_mean")) unread_means.push_back(state.getName().str());
+    } else if (needed.contains(update) && !llvm::isa<StateOp, InputOp, ConstantOp>(update)) {
+      read_updated.push_back(state.getName().str());
     }
-    assign.erase();
   }
-  if (read_updated.empty()) return;
-  Remark(program, absl::StrCat("the model reads the next value of ", FirstAndCount(read_updated),
-                               ", so evaluation computes that too, but does not keep it"));
+  if (!read_updated.empty()) {
+    Remark(program, absl::StrCat("the model reads the next value of ", FirstAndCount(read_updated),
+                                 ", so evaluation computes that too, but does not keep it"));
+  }
+  if (!unread_means.empty()) {
+    Remark(program, absl::StrCat("evaluation does not read ", FirstAndCount(unread_means),
+                                 "; a norm that the file spells out in arithmetic goes on using "
+                                 "the batch's statistics"));
+  }
 }
 
 // Parameters and buffers stay even if nothing reads them, so that the same weights fit.
 void EraseUnusedCounters(ProgramOp program) {
   for (StateOp state : llvm::make_early_inc_range(program.getOps<StateOp>())) {
-    if (state->use_empty() && (state.getName() == kSeedState || state.getName() == kRandomStepState)) {
+    if (state->use_empty() &&
+        (state.getName() == kSeedState || state.getName() == kRandomStepState)) {
       state.erase();
     }
   }
@@ -110,10 +127,10 @@ void RemarkOnRandomness(ProgramOp program) {
     if (nodes.empty() || nodes.back() != name) nodes.push_back(std::move(name));
   }
   if (nodes.empty()) return;
-  Remark(program, absl::StrCat("evaluation still draws random numbers at node ",
-                               FirstAndCount(nodes),
-                               ", the same for every batch, since apcc finds no dropout there; if "
-                               "they should be off, compile an export in eval mode"));
+  Remark(program,
+         absl::StrCat("evaluation still draws random numbers at node ", FirstAndCount(nodes),
+                      ", the same for every batch, since apcc finds no dropout there; if "
+                      "they should be off, compile an export in eval mode"));
 }
 
 struct EvaluationPass : impl::EvaluationPassBase<EvaluationPass> {
@@ -123,7 +140,8 @@ struct EvaluationPass : impl::EvaluationPassBase<EvaluationPass> {
     ProgramOp program = getOperation();
     SwitchModes(*program.getBody());
     KeepAllThatMasksDrop(program);
-    RemoveAssignments(program);
+    RemarkOnBuffers(program);
+    for (AssignOp assign : llvm::make_early_inc_range(program.getOps<AssignOp>())) assign.erase();
     EraseUnused(*program.getBody());
     EraseUnusedCounters(program);
     RemarkOnRandomness(program);

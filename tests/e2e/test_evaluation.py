@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 
 import pytest
 import torch
@@ -9,17 +10,20 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers import GPT2Config
 
+from apcc.export import export
 from tests.e2e import jobs, models
 from tests.e2e.problem import MOMENTUM, Problem
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tools.reference.export import export_onnx
 from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
 from tools.reference.matching import loss_mismatches
-from tools.reference.program import shard_flags
+from tools.reference.program import APCC, shard_flags
 from tools.reference.training import batch_at
 from tools.reference.zoo.architecture import perturbed
 
 ROWS = shard_flags("x=dp,_", "labels=dp,_")
+OWN_EXPORTER = partial(export, program=APCC)
 
 
 def evaluated(problem, weights=None):
@@ -94,7 +98,7 @@ def test_resnet_evaluates_by_its_running_statistics(exported, tmp_path):
 
 
 class Regularized(nn.Module):
-    """Stochastic depth in two spellings, a norm that is called twice, and one that tracks nothing."""
+    """Stochastic depth in two spellings, and norms that run twice or track no statistics."""
 
     def __init__(self):
         super().__init__()
@@ -113,13 +117,51 @@ class Regularized(nn.Module):
         return nn.functional.mse_loss(self.output(x + branch), labels)
 
 
-@pytest.fixture(scope="module")
-def regularized(tmp_path_factory):
+class RareLayers(nn.Module):
+    """Only apcc.export keeps these."""
+
+    def __init__(self):
+        super().__init__()
+        self.still, self.output = nn.BatchNorm1d(7), nn.Linear(12, 3)
+        self.layers = nn.Sequential(
+            nn.Linear(7, 12),
+            nn.BatchNorm1d(12, momentum=None),
+            nn.AlphaDropout(0.2),
+            nn.Unflatten(1, (3, 4)),
+            nn.InstanceNorm1d(3, affine=True, track_running_stats=True),
+            nn.Dropout1d(0.3),
+            nn.Flatten(),
+        )
+
+    def forward(self, x, labels):
+        with torch.no_grad():
+            x = self.still(x)
+        return nn.functional.mse_loss(self.output(self.layers(x)), labels)
+
+
+def compiled(kind, folder, exporter=OWN_EXPORTER):
+    """A small model in training mode, and its plan for two ranks."""
     torch.manual_seed(0)
-    model, folder = perturbed(Regularized()).train(), tmp_path_factory.mktemp("regularized")
-    problem = Problem.export(folder, model, models.mlp_data(), models.MLP_BATCH)
+    model, data, batch = perturbed(kind()).train(), models.mlp_data(), models.MLP_BATCH
+    problem = Problem(model, data, batch, folder / "model.onnx", folder / "data.safetensors")
+    exporter(model, batch_at(data, batch, 0), problem.model_file)
+    save_file(data, problem.data_file)
     compile_plan(problem.model_file, folder / "plan", "--mesh", "dp=2", *ROWS, *MOMENTUM.flags())
     return problem, folder / "plan"
+
+
+@pytest.fixture(scope="module")
+def regularized(tmp_path_factory):
+    return compiled(Regularized, tmp_path_factory.mktemp("regularized"))
+
+
+def test_rare_layers(tmp_path):
+    assert_evaluates_during_training(*compiled(RareLayers, tmp_path), tmp_path)
+
+
+def test_the_older_exporter(tmp_path):
+    older = partial(export_onnx, dynamo=False)
+    assert_evaluates_during_training(*compiled(Regularized, tmp_path, older), tmp_path)
 
 
 def test_over_the_cuda_doubles(regularized, tmp_path, doubles):
@@ -130,7 +172,7 @@ def test_over_the_cuda_doubles(regularized, tmp_path, doubles):
 def test_under_mpiexec(regularized, tmp_path, job):
     def launch(*arguments):
         job.out.write_text("")
-        command = [jobs.APCC, *arguments]
+        command = [APCC, *arguments]
         return job.start(jobs.under_mpiexec(command, command)).succeed().out.read_text()
 
     assert_evaluates_during_training(*regularized, tmp_path, launch=launch)
@@ -152,7 +194,8 @@ def test_eval_gives_the_outputs_that_training_leaves_out(tmp_path):
         tmp_path, model, models.mlp_data(), models.MLP_BATCH, outputs=("loss", "logits")
     )
     plan, outputs = tmp_path / "plan", tmp_path / "outputs.safetensors"
-    compile_plan(problem.model_file, plan, "--mesh", "dp=4", *ROWS, *MOMENTUM.flags())
+    job = ("--mesh", "dp=4", *ROWS, "--zero", 3, "--freeze", "hidden.weight", *MOMENTUM.flags())
+    compile_plan(problem.model_file, plan, *job)
     run_plan(plan, problem.data_file, 2, "--eval", "--outputs", outputs)
     loss, logits = evaluated(problem)[1]
     torch.testing.assert_close(load_file(outputs), {"loss": loss, "logits": logits})
@@ -165,7 +208,9 @@ def test_show_and_estimate_take_eval(gpt2_plan):
     assert alone["peak_memory_bytes"] < step["peak_memory_bytes"] / 2
 
 
-def test_a_bad_id_is_found_in_the_evaluation_data_after_training_is_saved(gpt2, gpt2_plan, tmp_path):
+def test_a_bad_id_is_found_in_the_evaluation_data_after_training_is_saved(
+    gpt2, gpt2_plan, tmp_path
+):
     data, weights = tmp_path / "held_out.safetensors", tmp_path / "weights.safetensors"
     bad = {name: tensor.clone() for name, tensor in gpt2.data.items()}
     bad["x"][20, 3] = 777

@@ -128,6 +128,23 @@ TEST(EvaluationTest, NamesRandomNumbersThatAreNoDropout) {
   }
 }
 
+TEST(EvaluationTest, NamesABufferThatTheModelUpdatesInAWayOfItsOwn) {
+  for (const bool reads_next : {false, true}) {
+    ProgramBuilder b;
+    const std::string x = b.Input("x", proto::F32, {6, 8});
+    const std::string next =
+        b.Op("Add", {b.Parameter("running_mean", {8}, FillSource(0)), b.Scalar(1)});
+    const std::string y = b.Op("Mul", {x, b.Parameter("w", {8}, FillSource(2))});
+    b.Output(MeanSquare(b, reads_next ? b.Op("Sub", {y, next}) : y), "loss");
+    proto::Program program = b.program();
+    program.mutable_parameters(0)->set_buffer(true);
+    program.mutable_parameters(0)->set_next(next);
+    EXPECT_THAT(MustCompile(program, MakeJob("", {}, kSgd)).message().notes(),
+                ElementsAre(HasSubstr(reads_next ? "the next value of 'running_mean'"
+                                                 : "does not read 'running_mean'")));
+  }
+}
+
 TEST(EvaluationTest, ChangesNoBitOfTrainingAndAgreesWithTheProgramAlone) {
   const plan::Plan plan = MustCompile(Mlp(), MlpJob());
   runtime::Session plain =

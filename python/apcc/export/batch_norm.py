@@ -8,6 +8,8 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from apcc.export.modes import by_mode
+
 # The exporter takes training_mode off a BatchNormalization whose statistics nothing reads, so the
 # operator passes through it under another name.
 _DOMAIN = "apcc"
@@ -41,12 +43,25 @@ def cumulative_averages_marked(module: nn.Module) -> Iterator[None]:
 
 
 def _update(running: Tensor, value: Tensor, momentum: float | Tensor) -> None:
-    running.copy_((1 - momentum) * running + momentum * value.detach())
+    # A later call reads the result, in evaluation too.
+    running.copy_(by_mode((1 - momentum) * running + momentum * value.detach(), running))
 
 
 def _unbiased(variance: Tensor, x: Tensor) -> Tensor:
     count = variance.new_full((), x.numel() // variance.numel())
     return variance * (count / (count - 1))
+
+
+def _scaled(
+    centered: Tensor, variance: Tensor, eps: float, weight: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    y = centered * _along_channels((variance + eps).rsqrt(), centered)
+    y = y if weight is None else y * _along_channels(weight, y)
+    return y if bias is None else y + _along_channels(bias, y)
+
+
+def _along_channels(vector: Tensor, x: Tensor) -> Tensor:
+    return vector.reshape([-1] + [1] * (x.ndim - 2))
 
 
 def spelled_out(
@@ -61,15 +76,13 @@ def spelled_out(
     *_: bool,
 ) -> Tensor:
     """aten.batch_norm in training mode, in arithmetic and buffer updates."""
-    axes, channels = [0, *range(2, x.ndim)], [-1] + [1] * (x.ndim - 2)
-    mean = x.mean(axes)
-    centered = x - mean.reshape(channels)
-    variance = (centered * centered).mean(axes)
+    axes = [0, *range(2, x.ndim)]
+    mean = by_mode(x.mean(axes), running_mean)
+    centered = x - _along_channels(mean, x)
+    variance = by_mode((centered * centered).mean(axes), running_var)
     _update(running_mean, mean, momentum)
     _update(running_var, _unbiased(variance, x), momentum)
-    y = centered * (variance + eps).rsqrt().reshape(channels)
-    y = y if weight is None else y * weight.reshape(channels)
-    return y if bias is None else y + bias.reshape(channels)
+    return _scaled(centered, variance, eps, weight, bias)
 
 
 def instance_norm(
@@ -84,12 +97,13 @@ def instance_norm(
     *_: bool,
 ) -> Tensor:
     """aten.instance_norm in training mode, with its running statistics updated."""
+    tracked = _scaled(x - _along_channels(running_mean, x), running_var, eps, weight, bias)
     rows = x.flatten(2)
     mean = rows.mean(2)
     variance = (rows - mean.unsqueeze(2)).square().mean(2)
     _update(running_mean, mean.mean(0), momentum)
     _update(running_var, _unbiased(variance, x).mean(0), momentum)
-    return nn.functional.instance_norm(x, weight=weight, bias=bias, eps=eps)
+    return by_mode(nn.functional.instance_norm(x, weight=weight, bias=bias, eps=eps), tracked)
 
 
 def as_operator(

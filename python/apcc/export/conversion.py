@@ -8,7 +8,7 @@ from onnx_ir.tensor_adapters import TorchTensor
 from torch.export import ExportGraphSignature
 
 from apcc.errors import ExportError, list_names
-from apcc.export import attention, batch_norm, state
+from apcc.export import attention, batch_norm, modes, state
 from apcc.export.call import Call
 from apcc.export.tracing import Trace, quiet_exporter
 
@@ -40,6 +40,7 @@ def to_onnx(trace: Trace, call: Call, *, weights: bool) -> ir.Model:
     _remove_unused_nodes(graph)
     attention.finish_nodes(graph)
     batch_norm.finish_operators(model)
+    modes.finish_nodes(model)
 
     aliases, frozen = _describe_weights(graph, call, updated, weights)
     updates = {name: f"{name}.next" for name in updated}

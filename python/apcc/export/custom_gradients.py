@@ -7,6 +7,9 @@ from torch.nn.modules import module as every_module
 from torch.nn.modules._functions import BackwardHookFunction
 from torch.utils.checkpoint import CheckpointFunction
 
+# Stands for a node that goes into the file as it is, such as `modes.by_mode` writes.
+_ONNX_NODE = "GeneratedBackwardFor_onnx_symbolic_"
+
 
 def describe_hook(hook: object, place: str) -> str:
     """A gradient hook's name and place, for a message."""
@@ -45,7 +48,7 @@ def behind(result: Tensor) -> list[str]:
             continue
         if function is CheckpointFunction:
             found.append("the backward of a checkpoint, unless it has use_reentrant=False")
-        elif function is not None:
+        elif function is not None and not function.__name__.startswith(_ONNX_NODE):
             found.append(f"the backward of the autograd.Function {function.__name__}")
         for register in (node.register_hook, node.register_prehook):
             # Only a new hook's handle leads to the node's others.

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from apcc.export import attention, audit, batch_norm, draws
+from apcc.export import attention, audit, batch_norm, draws, modes
 
 aten = torch.ops.aten
 
@@ -48,7 +48,7 @@ def _dropout(x: Tensor, p: float, train: bool) -> Tensor:
     if not train or p == 0:
         return x
     # ONNX's ratio is below 1.
-    return x * 0 if p == 1 else torch.dropout(x, p, train)
+    return modes.by_mode(x * 0, x) if p == 1 else torch.dropout(x, p, train)
 
 
 def _copy(target: Tensor, source: Tensor, *_: bool) -> Tensor:
@@ -57,10 +57,12 @@ def _copy(target: Tensor, source: Tensor, *_: bool) -> Tensor:
 
 
 _SPELLINGS: dict[object, Callable[..., Tensor]] = {
+    aten.alpha_dropout.default: modes.only_in_training(torch.alpha_dropout),
     aten.copy_.default: _copy,
     aten.cross_entropy_loss.default: _cross_entropy,
     aten.dropout.default: _dropout,
     aten.dropout_.default: draws.in_place(_dropout),
+    aten.feature_alpha_dropout.default: modes.only_in_training(torch.feature_alpha_dropout),
     aten.scaled_dot_product_attention.default: attention.four_dimensional,
     # Attention's result may have other strides in the second trace than in the first.
     aten.view.default: torch.reshape,
