@@ -150,15 +150,21 @@ def test_ranks_in_processes_of_their_own_add_up_the_norm(mlp, plan, job, launche
 F16 = ("--precision", "f16", "--optimizer", "momentum", "--lr", "0.05", "--clip-norm", "1")
 
 
-def test_loss_scaling_is_grad_scalers_and_goes_on_after_a_resume(mlp, plan, tmp_path):
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_loss_scaling_is_grad_scalers_and_goes_on_after_a_resume(
+    mlp, plan, tmp_path, backend, request
+):
+    if backend == "cuda":
+        request.getfixturevalue("doubles")
     steps, first_scale = 12, 1024
     # The second of every three batches overflows by far, wherever the two sides round.
     data, data_file = copy.deepcopy(mlp.data), tmp_path / "data"
     data["labels"][mlp.batch] = 2e4
     save_file(data, data_file)
     scaling = ("--loss-scale", first_scale, "--loss-scale-interval", 2)
-    compile_plan(mlp.model_file, plan, *MLP_JOB, *F16, *scaling)
-    log = log_of(plan, data_file, steps, "--save-weights", tmp_path / "weights")
+    compile_plan(mlp.model_file, plan, *(MLP_JOB if backend == "cpu" else ()), *F16, *scaling)
+    on = ("--backend", backend)
+    log = log_of(plan, data_file, steps, *on, "--save-weights", tmp_path / "weights")
 
     model = copy.deepcopy(mlp.model)
     update = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
@@ -181,8 +187,8 @@ def test_loss_scaling_is_grad_scalers_and_goes_on_after_a_resume(mlp, plan, tmp_
     assert column(log, "skipped") == [False, True, False] * 4
     assert weight_mismatches(load_file(tmp_path / "weights"), model.state_dict(), mlp.model) == []
 
-    log_of(plan, data_file, 6, "--save", tmp_path / "saved")
-    resumed = log_of(plan, data_file, steps - 6, "--resume", tmp_path / "saved")
+    log_of(plan, data_file, 6, *on, "--save", tmp_path / "saved")
+    resumed = log_of(plan, data_file, steps - 6, *on, "--resume", tmp_path / "saved")
     for key in ("loss", "loss_scale", "skipped"):
         assert column(resumed, key) == column(log[6:], key)
 

@@ -95,7 +95,7 @@ TEST_F(CommandLineTest, BadUsageIsNamedAndWritesNothing) {
       {"profile model", "'profile' is not a command"},
       {"compile model", "--output is required"},
       {"compile -o plan", "MODEL is required"},
-      {"compile --zero 1 model -o plan", "no flag '--zero'"},
+      {"compile --unheard-of 1 model -o plan", "no flag '--unheard-of'"},
       {"compile model -o plan --mseh dp=2", "did you mean '--mesh'"},
       {"compile model -o plan --dim batch=4 seq=2", "unexpected argument 'seq=2'"},
       {"compile model -o plan --mesh dp=2 --mesh tp=2", "more than once"},
