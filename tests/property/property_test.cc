@@ -36,7 +36,11 @@ absl::Status Examine(const RandomCase& test) {
   // On a GPU, the second step is the first that replays a graph.
   options.steps = 2;
   ABSL_ASSIGN_OR_RETURN(const CheckReport report, CheckPlan(test.program, test.job, plan, options));
-  ABSL_RETURN_IF_ERROR(report.status());
+  // Only in 16 bits may the check put a difference down to rounding.
+  if (test.job.precision() == proto::ELEMENT_TYPE_UNSPECIFIED || !report.difference ||
+      !report.difference->rounding) {
+    ABSL_RETURN_IF_ERROR(report.status());
+  }
   // Visiting one rank of each class must lose nothing.
   ABSL_RETURN_IF_ERROR(plan::Verify(plan, {.every_rank = true}));
   const Estimate by_class = MustEstimate(plan);

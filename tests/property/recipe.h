@@ -22,7 +22,7 @@ struct Recipe {
   // One for each step that grows the program, with the annotations of its values.
   std::vector<Tape> steps;
   Tape outputs;
-  // What is frozen, the optimizer's settings, ZeRO and recomputation.
+  // What is frozen, the optimizer's settings, ZeRO, recomputation and precision.
   Tape training;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace apcc {
@@ -115,6 +116,63 @@ void ChooseModuleSettings(Choices& c, const proto::Program& program, proto::Job&
   }
 }
 
+// Whether a value or a gradient jumps somewhere, so that rounding in 16 bits could decide it.
+bool HasJumps(const proto::Program& program) {
+  constexpr std::string_view kJumps[] = {"Abs",
+                                         "ArgMax",
+                                         "ArgMin",
+                                         "Cast",
+                                         "Ceil",
+                                         "Equal",
+                                         "Floor",
+                                         "HardSigmoid",
+                                         "HardSwish",
+                                         "LeakyRelu",
+                                         "Less",
+                                         "LessOrEqual",
+                                         "Max",
+                                         "MaxPool",
+                                         "Min",
+                                         "Mod",
+                                         "ReduceMax",
+                                         "ReduceMin",
+                                         "Relu",
+                                         "Round",
+                                         "ScatterElements",
+                                         "ScatterND",
+                                         "Selu",
+                                         "Shrink",
+                                         "Sign",
+                                         "ThresholdedRelu",
+                                         "TopK"};
+  return std::ranges::any_of(program.nodes(), [&](const proto::Node& node) {
+    return std::ranges::count(kJumps, node.op()) > 0;
+  });
+}
+
+void NarrowToF32(proto::Program& program) {
+  const auto narrow = [](auto& tensor) {
+    if (tensor.type() == proto::F64) tensor.set_type(proto::F32);
+  };
+  std::ranges::for_each(*program.mutable_inputs(), narrow);
+  std::ranges::for_each(*program.mutable_parameters(), narrow);
+  for (proto::NamedConstant& constant : *program.mutable_constants()) {
+    narrow(*constant.mutable_value());
+  }
+}
+
+void ChoosePrecision(Choices& c, RandomCase& test) {
+  if (HasJumps(test.program) || !c.OneIn(3)) return;
+  NarrowToF32(test.program);
+  proto::Job& job = test.job;
+  job.set_precision(c.OneOf({proto::BF16, proto::BF16, proto::F16}));
+  if (c.OneIn(3)) job.set_gradient_precision(proto::F32);
+  // From the usual scale, the few steps of a check would all overflow.
+  if (job.has_optimizer() && job.precision() == proto::F16) {
+    job.mutable_optimizer()->mutable_loss_scaling()->set_initial(256);
+  }
+}
+
 }  // namespace
 
 void ChooseTrainingOptions(Choices c, absl::Span<const Mesh> meshes, RandomCase& test) {
@@ -126,10 +184,12 @@ void ChooseTrainingOptions(Choices c, absl::Span<const Mesh> meshes, RandomCase&
                proto::RECOMPUTE_FULL, proto::RECOMPUTE_SELECTIVE, proto::RECOMPUTE_AUTO}));
   if (job.recompute() == proto::RECOMPUTE_AUTO) job.set_memory_bytes(int64_t{1024} << c.Below(8));
   ChooseModuleSettings(c, test.program, job);
-  if (!job.has_optimizer()) return;
-  const std::vector<std::string> names = ParameterNames(test.program);
-  ChooseOptimizer(c, names, *job.mutable_optimizer());
-  ChooseFrozen(c, names, job);
+  if (job.has_optimizer()) {
+    const std::vector<std::string> names = ParameterNames(test.program);
+    ChooseOptimizer(c, names, *job.mutable_optimizer());
+    ChooseFrozen(c, names, job);
+  }
+  ChoosePrecision(c, test);
 }
 
 }  // namespace apcc
