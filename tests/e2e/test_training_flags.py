@@ -27,7 +27,7 @@ def without_underscores(fields):
 @pytest.mark.parametrize("axes", ["a+b", "a,b", "a --zero-axis b"])
 def test_zero(job_of, axes):
     job = job_of(f"--optimizer sgd --zero 3 --zero-axis {axes} --zero-group 2 --prefetch 0")
-    assert job["zero"] == {"stage": 3, "axes": ["a", "b"], "groupsize": "2", "prefetch": 0}
+    assert job["zero"] == {"stage": 3, "axes": ["a", "b"], "groupsize": 2, "prefetch": 0}
 
 
 def test_optimizer(job_of):
@@ -38,7 +38,7 @@ def test_optimizer(job_of):
     assert job["optimizer"] == {
         "kind": "ADAMW",
         "clipnorm": 2,
-        "lrschedule": {"decay": "COSINE", "warmupsteps": "3", "totalsteps": "9", "finalratio": 0.5},
+        "lrschedule": {"decay": "COSINE", "warmupsteps": 3, "totalsteps": 9, "finalratio": 0.5},
         "groups": [{"pattern": "output.*", "lr": 0.25}, {"pattern": "*.bias", "weightdecay": 0}],
     }
 
