@@ -75,6 +75,13 @@ double EpsilonOf(const plan::Plan& plan) {
       epsilon = std::max(epsilon, Epsilon(buffer.type()));
     }
   }
+  // A kernel may round to 16 bits a value that it never stores.
+  for (const proto::Expression& expression : plan.message().expressions()) {
+    for (const proto::Expression::Node& node : expression.nodes()) {
+      const double own = Epsilon(node.type());
+      if (own > Epsilon(proto::F32)) epsilon = std::max(epsilon, own);
+    }
+  }
   return epsilon;
 }
 

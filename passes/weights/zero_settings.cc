@@ -24,8 +24,14 @@ Names AxesThatSplitInputs(ProgramOp program) {
   return names;
 }
 
-absl::Status CheckNames(const Names& names, const ZeroAxes& meshes) {
+absl::Status CheckNames(const Names& names, ProgramOp program, const ZeroAxes& meshes) {
   Names known;
+  // A mesh of the job may hold no parameter.
+  if (const mlir::ArrayAttr all = program.getMeshesAttr()) {
+    for (const MeshAttr mesh : all.getAsRange<MeshAttr>()) {
+      for (const Mesh::Axis& axis : mesh.getMesh().axes()) known.insert(axis.name);
+    }
+  }
   for (const auto& [mesh, unused] : meshes) {
     for (const Mesh::Axis& axis : mesh.axes()) known.insert(axis.name);
   }
@@ -75,7 +81,7 @@ absl::StatusOr<ZeroAxes> FindZeroAxes(ProgramOp program, const proto::Zero& zero
     if (llvm::isa<StateOp, ReshardOp>(op)) found.try_emplace(ShardingOf(op.getResult(0)).mesh);
   }
   const Names given(zero.axes().begin(), zero.axes().end());
-  if (!found.empty()) ABSL_RETURN_IF_ERROR(CheckNames(given, found));
+  if (!found.empty()) ABSL_RETURN_IF_ERROR(CheckNames(given, program, found));
   const Names names = given.empty() ? AxesThatSplitInputs(program) : given;
   for (auto& [mesh, axes] : found) {
     ABSL_ASSIGN_OR_RETURN(axes, AxesOn(mesh, names, zero, node_size));

@@ -8,6 +8,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "compiler/check/plan_run.h"
+#include "compiler/check/referee.h"
 #include "compiler/compile.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
@@ -76,6 +78,27 @@ TEST_P(RandomProgramTest, MatchesTheOracle) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seed, RandomProgramTest, Seeds(), ::testing::PrintToStringParamName());
+
+TEST(ShrunkCaseTest, AZeroAxisMayBelongToAMeshThatHoldsNothing) {
+  ProgramBuilder b;
+  b.Output(MeanSquare(b, Linear(b, "layer", b.Input("x", proto::F32, {4, 2}), 2, 2)));
+  const proto::Job job = MakeJob("a=2", {}, R"(
+      meshes { name: "second" axes { name: "c" size: 3 } first_rank: 2 }
+      shard { pattern: "x" spec: "_,_" mesh: "second" }
+      shard { pattern: "layer.weight" spec: "_,_" mesh: "second" }
+      shard { pattern: "layer.bias" spec: "_" mesh: "second" }
+      zero { stage: 3 axes: "a" })");
+  EXPECT_EQ(Examine({b.program(), job}), absl::OkStatus());
+}
+
+TEST(ShrunkCaseTest, SixteenBitsMayExistOnlyInsideAKernel) {
+  ProgramBuilder b;
+  const std::string x = b.Input("x", proto::F32, {8, 8});
+  const std::string half = b.Op("Cast", {x}, {{"to", 16}});
+  b.Output(b.Op("Sin", {b.Op("Cast", {half}, {{"to", 1}})}));
+  const plan::Plan plan = MustCompile(b.program(), {});
+  EXPECT_EQ(EpsilonOf(plan), Epsilon(proto::BF16));
+}
 
 TEST(RandomCaseTest, ReachesEveryKindOfInstructionAndCollective) {
   std::set<size_t> operations;
