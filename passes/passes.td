@@ -141,9 +141,10 @@ def StartupPass : ProgramPass<"startup"> {
 }
 
 def BucketPass : ProgramPass<"bucket"> {
-  let summary = "Merges the all-reduces that only the update waits for";
+  let summary = "Merges the collectives of weights and gradients";
   let description = [{
-    A bucket starts when its last gradient is ready, and is marked `apcc.background`.
+    ZeRO's go by layer. Other all-reduces that only the update waits for go by size. A bucket starts
+    when its last tensor is ready, and is marked `apcc.background`.
   }];
   let options = [Option<"bytes", "bytes", "int64_t", "25 << 20", "The size that closes a bucket">];
 }
@@ -185,8 +186,9 @@ def FusePass : ProgramPass<"fuse"> {
 def SchedulePass : ProgramPass<"schedule"> {
   let summary = "Starts communication early, and gives it streams of its own";
   let description = [{
-    Sets `apcc.stream`: 1 for collectives that compute waits for, and 2 for gradient buckets, which
-    would otherwise delay them. Everything else stays on stream 0.
+    Sets `apcc.stream`: 1 for collectives that compute waits for, and from 2 on for buckets, which
+    would otherwise delay them. Everything else stays on stream 0. Where whole gradients are
+    transient, compute awaits a layer's reduction once the next on that stream has been issued.
   }];
   let options = [
     Option<"overlap", "overlap", "bool", "true", "If false, all stays on stream 0">,
@@ -208,7 +210,10 @@ def ReuseBuffersPass : ProgramPass<"reuse-buffers"> {
 
 def InsertSyncsPass : ProgramPass<"insert-syncs"> {
   let summary = "Inserts the waits that order streams which touch the same buffer";
-  let description = [{No wait is implied by the others: removing any one leaves a race.}];
+  let description = [{
+    Removing any one leaves a race, except those that hold a prefetch back or stand for an `await`.
+    They exist so that memory can be shared.
+  }];
 }
 
 def PlanMemoryPass : ProgramPass<"plan-memory"> {

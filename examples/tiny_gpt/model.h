@@ -1,4 +1,4 @@
-// A two-layer GPT over bytes, with GPT-2's architecture and parameter names.
+// A GPT, by default of two layers and over bytes, with GPT-2's architecture and parameter names.
 #ifndef APCC_EXAMPLES_TINY_GPT_MODEL_H_
 #define APCC_EXAMPLES_TINY_GPT_MODEL_H_
 
@@ -10,9 +10,17 @@ namespace apcc::tiny_gpt {
 
 inline constexpr int64_t kSequence = 32;
 
-// Takes `x` and `labels`, both i64[batch, kSequence], and gives the scalar `loss`. Each label is
+struct Sizes {
+  int layers = 2;
+  int64_t width = 64;
+  int64_t heads = 4;
+  int64_t vocabulary = 256;
+  int64_t sequence = kSequence;
+};
+
+// Takes `x` and `labels`, both i64[batch, sequence], and gives the scalar `loss`. Each label is
 // the byte that follows its position in `x`.
-proto::Program BuildModel();
+proto::Program BuildModel(const Sizes& sizes = {});
 
 }  // namespace apcc::tiny_gpt
 

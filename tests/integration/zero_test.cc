@@ -1,8 +1,10 @@
 // ZeRO: what is stored, what travels, and for how long a gathered weight lives.
+#include <array>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/compile.h"
+#include "examples/tiny_gpt/model.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/integration/harness.h"
@@ -88,7 +90,7 @@ TEST(ZeroTest, FrozenWeightsAreReleased) {
   // The shards of eight weights are as large as two, and all else is smaller than one.
   EXPECT_LT(rank.arena_bytes, (2 + 2 + 1) * kWeight * 4);
   EXPECT_GT(rank.arena_bytes, (2 + 2) * kWeight * 4) << "the next weight is not prefetched";
-  ExpectMatchesOracle(model, job);
+  ExpectMatchesOracle(Chain(std::vector<int64_t>(9, 16)), job);
 }
 
 TEST(ZeroTest, WholeGradientsAreTransientFromStageTwo) {
@@ -100,6 +102,30 @@ TEST(ZeroTest, WholeGradientsAreTransientFromStageTwo) {
   // Weights, momentum and reduced gradients are 16 / 8 each. At most three whole gradients live.
   EXPECT_LE(weights_at("stage: 2"), 6 + 16 + 3);
   EXPECT_LE(weights_at("stage: 3"), 6 + 2 + 3);
+}
+
+// The paper's model and figures: arXiv 1910.02054, figure 1.
+TEST(ZeroTest, ModelStateIsThePapers) {
+  const proto::Program model = tiny_gpt::BuildModel(
+      {.layers = 36, .width = 4096, .heads = 32, .vocabulary = 50257, .sequence = 1024});
+  double parameters = 0;
+  for (const proto::Parameter& each : model.parameters()) {
+    parameters += static_cast<double>(ElementCount(each.shape()));
+  }
+  ASSERT_NEAR(parameters, 7.5e9, 0.05e9);
+  const std::array<double, 4> bytes_each = {16, 4 + 12.0 / 64, 2 + 14.0 / 64, 16.0 / 64};
+  for (int stage = 0; stage < 4; ++stage) {
+    const proto::Job job =
+        MakeJob("dp=64", {"x=dp,_", "labels=dp,_"},
+                absl::StrCat("dims { key: 'batch' value: 64 } cluster: 'a100:8x8' precision: BF16 "
+                             "optimizer { kind: ADAM } recompute: RECOMPUTE_FULL zero { stage: ",
+                             stage, " }"));
+    const Estimate estimate = MustEstimate(MustCompile(model, job));
+    const double paper = bytes_each[stage] * parameters;
+    EXPECT_NEAR(static_cast<double>(estimate.model_state_bytes) / paper, 1, 0.01) << stage;
+    // The arena bears it out: activations, logits and a few layers in flight take under 3 GB.
+    EXPECT_LT(static_cast<double>(estimate.peak_memory_bytes), paper + 3e9) << stage;
+  }
 }
 
 TEST(ZeroTest, ShardsWithinANodeAndReplicatesAcrossNodes) {
