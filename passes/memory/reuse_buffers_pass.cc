@@ -81,8 +81,10 @@ class Reuse {
   bool IsDeadAfter(Operation* op, unsigned i) const {
     Value root = RootOf(op->getOperand(i));
     const Reads reads = reads_.lookup(root);
-    // Overwriting what is being sent would make compute wait for the send.
-    const bool may_be_in_flight = reads.first_collective != nullptr && reads.first_collective != op;
+    // Overwriting what is being sent would make compute wait for the send. A state's assignment
+    // would wait as long.
+    const bool may_be_in_flight = !root.getDefiningOp<StateOp>() &&
+                                  reads.first_collective != nullptr && reads.first_collective != op;
     auto shows_root = [&](Value operand) { return RootOf(operand) == root; };
     return reads.last == op && !reads.outlives_step && !may_be_in_flight &&
            llvm::count_if(op->getOperands(), shows_root) == 1 && IsWholeBuffer(op->getOperand(i));
