@@ -15,8 +15,10 @@ void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Clu
   program.addPass(createSimplifyPass());
   program.addPass(createRecognizePass({job.attention() == proto::Job::FUSED}));
   program.addPass(createPrecisionPass({settings}));
-  program.addPass(
-      createCompletePass({ClusterToOption(cluster), job.sequence_parallel(), /*explain=*/true}));
+  program.addPass(createMicrobatchPass({settings}));
+  program.addPass(createCompletePass(
+      {ClusterToOption(cluster), job.sequence_parallel(), /*explain=*/true, settings}));
+  program.addPass(createPlaceStagesPass({settings, ClusterToOption(cluster)}));
   program.addPass(createShardWeightsPass({settings, cluster.devices_per_node()}));
 }
 
@@ -33,6 +35,7 @@ void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Clus
   mlir::OpPassManager& program = passes.nest<ProgramOp>();
   program.addPass(createRecomputePass({settings}));
   program.addPass(createGatherWeightsPass({settings}));
+  program.addPass(createLoopPass({settings}));
   program.addPass(createHaloPass());
   program.addPass(createReshardPass({ClusterToOption(cluster)}));
   program.addPass(createMergeAttentionPass());
@@ -44,6 +47,7 @@ void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Clus
   program.addPass(createStartupPass());
   program.addPass(
       createSchedulePass({!job.no_overlap(), job.has_communicators() ? job.communicators() : 1}));
+  program.addPass(createOutlinePass({settings}));
   passes.addPass(createSplitStagesPass());
 
   mlir::OpPassManager& stage = passes.nest<ProgramOp>();

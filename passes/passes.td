@@ -41,6 +41,11 @@ def PrecisionPass : ProgramPass<"precision"> {
   let options = [JobOption];
 }
 
+def MicrobatchPass : ProgramPass<"microbatch"> {
+  let summary = "Rewrites the program for one micro-batch";
+  let options = [JobOption];
+}
+
 def CompletePass : ProgramPass<"complete"> {
   let summary = "Gives every value a mesh and a sharding";
   let description = [{
@@ -54,7 +59,13 @@ def CompletePass : ProgramPass<"complete"> {
            "A tensor-parallel axis that splits the sequence wherever it splits nothing else">,
     Option<"explain", "explain", "bool", "false",
            "Leaves each layout's causes on the program, as completion/explanation.h describes">,
+    JobOption,
   ];
+}
+
+def PlaceStagesPass : ProgramPass<"place-stages"> {
+  let summary = "Gives each stage of a pipeline a mesh of its own, and its ops";
+  let options = [JobOption, ClusterOption];
 }
 
 def EvaluationPass : ProgramPass<"evaluation"> {
@@ -119,6 +130,16 @@ def GatherWeightsPass : ProgramPass<"gather-weights"> {
   let description = [{
     Expects a partitioned program. At ZeRO 3 a parameter is gathered for each visit to its layer, so
     its release waits for no gradient. No later pass merges equal ops, so the gathers stay apart.
+  }];
+  let options = [JobOption];
+}
+
+def LoopPass : ProgramPass<"loop"> {
+  let summary = "Moves what runs once a step out of the loop over micro-batches";
+  let description = [{
+    Expects a partitioned program. What the loop needs once goes to the prologue, and what follows a
+    `total` to a `reduction` section. Each `total` becomes an accumulator. For a schedule that wants
+    them apart, the weights' gradients get a section of their own.
   }];
   let options = [JobOption];
 }
@@ -194,6 +215,15 @@ def SchedulePass : ProgramPass<"schedule"> {
     Option<"overlap", "overlap", "bool", "true", "If false, all stays on stream 0">,
     Option<"communicators", "communicators", "int", "1", "The streams that buckets take in turn">,
   ];
+}
+
+def OutlinePass : ProgramPass<"outline"> {
+  let summary = "Gives each mesh its own sections of the loop, and orders their calls";
+  let description = [{
+    What crosses meshes in the loop gets `transfer` sections, on a stream of their own. All stages
+    keep the one order of calls, so they cannot deadlock.
+  }];
+  let options = [JobOption];
 }
 
 def SplitStagesPass : Pass<"apcc-split-stages", "::mlir::ModuleOp"> {

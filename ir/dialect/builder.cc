@@ -250,6 +250,7 @@ Value Builder::Reshard(Value input, TensorType type) {
     }
   }
   if (input.getDefiningOp<IotaOp>()) return Create<IotaOp>(type);
+  if (input.getDefiningOp<MicrobatchOp>()) return Create<MicrobatchOp>(type);
   return Create<ReshardOp>(type, input);
 }
 

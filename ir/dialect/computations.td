@@ -69,6 +69,12 @@ def ReduceOp : Computation_Op<"reduce", "custom<Reduction>($kind) $input `dims` 
                        UnitAttr:$along_row);
 }
 
+def TotalOp : Computation_Op<"total", "custom<Reduction>($kind) $input `of` $count",
+                             ["passesPartialSums"]> {
+  let summary = "The reduction of a value over `count` micro-batches. It exists after the loop";
+  let arguments = (ins ProtoEnumAttr<"Reduction">:$kind, Tensor:$input, IntAttr:$count);
+}
+
 def ScanOp : Computation_Op<"scan", "$input `dim` $dim"> {
   let summary = "Running sums";
   let arguments = (ins Tensor:$input, IntAttr:$dim, UnitAttr:$reverse, UnitAttr:$exclusive);

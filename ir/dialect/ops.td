@@ -18,8 +18,17 @@ def ProgramOp : Apcc_Op<"program", [IsolatedFromAbove, NoRegionArguments, NoTerm
 
 def SectionOp : Apcc_Op<"section"> {
   let summary = "Begins a section. Ops before the first are in `forward`";
+  let description = [{
+    A `reduction` holds what follows the loop over micro-batches, until it joins the update. Once
+    the loop is outlined, `number` names a section in the program's schedule, and `mesh` is the one
+    that runs it or receives it.
+  }];
   let arguments = (ins KeywordAttr<["startup", "prologue", "forward", "backward", "weight_gradient",
-                                    "transfer", "update"]>:$kind);
+                                    "transfer", "reduction", "update"]>:$kind,
+                       OptionalAttr<IntAttr>:$number, OptionalAttr<MeshAttr>:$mesh);
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$kind), [{ build($_builder, $_state, kind, nullptr, nullptr); }]>,
+  ];
   let assemblyFormat = "custom<Keyword>($kind) attr-dict";
 }
 
@@ -58,6 +67,28 @@ def AssignOp : Apcc_Op<"assign", [SameTypeOperands]> {
   let arguments = (ins Tensor:$state, Tensor:$value);
   let assemblyFormat = "$state `=` $value attr-dict `:` type($value)";
   let hasVerifier = 1;
+}
+
+// Micro-batches.
+
+def MicrobatchOp : Apcc_Op<"microbatch", [Pure]> {
+  let summary = "The number of the micro-batch, as an i64 scalar. What depends on it is in the loop";
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def AccumulatorOp : Apcc_Op<"accumulator", [AllTypesMatch<["start", "result"]>]> {
+  let summary = "Memory that the loop accumulates in. It is filled with a splat once a step";
+  let arguments = (ins Tensor:$start);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "$start attr-dict `:` type($result)";
+}
+
+def CarryOp : Apcc_Op<"carry", [AllTypesMatch<["accumulator", "value", "result"]>]> {
+  let summary = "An accumulator's value for the next micro-batch. The result is the last one's";
+  let arguments = (ins Tensor:$accumulator, Tensor:$value);
+  let results = (outs Tensor:$result);
+  let assemblyFormat = "$accumulator `=` $value attr-dict `:` type($result)";
 }
 
 // Distribution.
@@ -172,6 +203,7 @@ def AwaitOp : Apcc_Op<"await"> {
 
 def WaitOp : Apcc_Op<"wait"> {
   let summary = "Holds up its stream until the op whose `apcc.signal` is `event` has finished";
-  let arguments = (ins IntAttr:$event);
+  let description = [{`lag`, and the event -1, are as in Wait of proto/plan.proto.}];
+  let arguments = (ins IntAttr:$event, DefaultValuedAttr<IntAttr, "0">:$lag);
   let assemblyFormat = "$event attr-dict";
 }

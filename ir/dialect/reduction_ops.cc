@@ -1,4 +1,5 @@
 // Reduce, scan and top_k.
+#include "absl/log/check.h"
 #include "ir/dialect/op_support.h"
 
 namespace apcc {
@@ -36,6 +37,30 @@ Value ReduceOp::differentiate(Builder& builder, Value gradient, unsigned) {
   return builder.Mul(is_max, spread(builder.Div(gradient, ties)));
 }
 bool ReduceOp::passesPartialSums() { return getKind() == proto::SUM; }
+
+mlir::LogicalResult TotalOp::verify() {
+  return Require(*this, SameTensor(TypeOf(getInput()), getType()), "must keep its input's type");
+}
+
+FactorRule TotalOp::getFactorRule() { return FactorRule::Elementwise(ShapeOf(*this), 1); }
+
+// A value that is known without the loop is the same in every micro-batch.
+HostResult TotalOp::evaluate(HostInputs inputs) {
+  HostTensor result = *inputs[0];
+  if (getKind() == proto::MAX || result.type == proto::BOOL) return result;
+  for (double& element : result.floats) element *= static_cast<double>(getCount());
+  for (int64_t& element : result.ints) {
+    element = static_cast<int64_t>(static_cast<uint64_t>(element) * getCount());
+  }
+  return result;
+}
+
+Value TotalOp::differentiate(Builder&, Value gradient, unsigned) {
+  CHECK(getKind() == proto::SUM) << "only a sum over micro-batches leads to the loss";
+  return gradient;
+}
+
+bool TotalOp::passesPartialSums() { return getKind() == proto::SUM; }
 
 mlir::LogicalResult ScanOp::verify() {
   return Require(*this, IsDim(getDim(), RankOf(*this)) && SameTensor(TypeOf(getInput()), getType()),

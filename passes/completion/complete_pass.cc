@@ -17,7 +17,7 @@ namespace {
 
 using completion::Node;
 
-bool IsFreeToMake(Operation* op) { return llvm::isa<ConstantOp, IotaOp>(op); }
+bool IsFreeToMake(Operation* op) { return llvm::isa<ConstantOp, IotaOp, MicrobatchOp>(op); }
 
 // Turns an op's annotation into constraints on its own operands and result.
 mlir::LogicalResult ExpandAnnotation(Operation* op, AnnotationAttr annotation) {
