@@ -16,6 +16,7 @@
 #include "compiler/workspace.h"
 #include "ir/plan/verifier.h"
 #include "mlir/Support/Timing.h"
+#include "passes/recompute/module_patterns.h"
 
 namespace apcc {
 namespace {
@@ -55,6 +56,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   {
     const mlir::TimingScope scope = timing.nest("Import");
     ABSL_RETURN_IF_ERROR(workspace.Import(program, job));
+    ABSL_RETURN_IF_ERROR(CheckRecomputedModules(program, job));
     ABSL_RETURN_IF_ERROR(Annotate(workspace.source(), job, meshes, workspace.lowered()));
   }
   const OtherNames other_names = FindOtherNames(workspace.lowered());

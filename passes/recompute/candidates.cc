@@ -103,6 +103,8 @@ class Finder {
       if (i == 0 || std::ranges::binary_search(placed.points, i)) merged.push_back(layers[i]);
       merged.back().end = layers[i].end;
     }
+    // The backward pass begins with the last, so dropping that would lower no peak.
+    if (!merged.empty()) merged.pop_back();
     return merged;
   }
 

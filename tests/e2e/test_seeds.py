@@ -77,5 +77,7 @@ def test_dropout_is_the_same_on_every_mesh_fused_or_not(gpt2, tmp_path):
     expected = train(*files)
     assert loss_mismatches(expected.losses, gpt2.pytorch().losses)
     assert loss_mismatches(expected.losses, train(*files, seed=8).losses)
-    for layout in (*LAYOUTS, (*LAYOUTS[0], "--attention", "unfused")):
+    unfused = (*LAYOUTS[0], "--attention", "unfused")
+    recomputed = ((*LAYOUTS[1], "--recompute", "full"), (*unfused, "--recompute", "selective"))
+    for layout in (*LAYOUTS, unfused, *recomputed):
         assert mismatches(train(*files, *layout), expected, model) == [], layout
