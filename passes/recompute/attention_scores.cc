@@ -42,6 +42,12 @@ SmallVector<Operation*> OpsTowardsProducts(const ForwardPass& forward, Operation
     if (llvm::any_of(op->getUsers(), leads_on)) on_path.insert(op);
   }
   llvm::erase_if(ops, [&](Operation* op) { return !on_path.contains(op); });
+  // With the last product among them, the weights do not leave their segment.
+  for (Operation* op : SmallVector<Operation*>(ops)) {
+    for (Operation* user : op->getUsers()) {
+      if (leads_on(user) && on_path.insert(user).second) ops.push_back(user);
+    }
+  }
   return ops;
 }
 

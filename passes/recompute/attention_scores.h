@@ -9,7 +9,7 @@
 namespace apcc {
 
 // For each attention, in order: its product of queries and keys, then every op from there to the
-// product with the values, without that one.
+// product with the values.
 std::vector<SmallVector<Operation*>> FindAttentionScores(const ForwardPass& forward);
 
 }  // namespace apcc

@@ -62,7 +62,7 @@ class MeshSearch {
   // Longer segments keep fewer inputs, until holding one's activations costs more than that saves.
   RecomputeAmount ByMerging() const {
     std::optional<int64_t> previous;
-    for (int length = 1; length <= most_.blocks; length += 1 + length / 3) {
+    for (int length = 1; length <= most_.blocks; length += 1 + length / 5) {
       RecomputeAmount amount = most_;
       if (length > 1) amount.segments = (most_.blocks + length - 1) / length;
       if (!Exceeds(amount)) return amount;

@@ -45,6 +45,8 @@ def test_sequence_parallelism_scatters_activations_and_saves_memory(exported, tm
     assert set(before) == {"all_reduce"}
     assert set(after) == {"reduce_scatter", "all_gather"}
     assert after["reduce_scatter"] == before["all_reduce"]
+    # The backward pass gathers each layer's input again, instead of keeping it whole.
+    assert after["all_gather"] > after["reduce_scatter"]
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama_packed", "bert"])

@@ -57,13 +57,21 @@ constexpr double kMatmulFlops = 2.0 * kRows * 8 * 32;
 proto::Program Mlp(int layers) { return ResidualMlp(layers, kRows, 8, 32); }
 
 TEST(RecomputeTest, FullKeepsOnlyEachBlocksInput) {
-  for (const proto::Program& program : {Mlp(6), WithoutModules(Mlp(6))}) {
-    const plan::Plan plain = MustCompile(program, Training("", {}));
-    const plan::Plan full = MustCompile(program, Training("", {}, kFull));
+  for (const bool named : {true, false}) {
+    auto compile = [&](int layers, const char* setting) {
+      return MustCompile(named ? Mlp(layers) : WithoutModules(Mlp(layers)),
+                         Training("", {}, setting));
+    };
+    const plan::Plan full = compile(6, kFull);
     EXPECT_THAT(Notes(full), HasSubstr("recomputes 6 blocks"));
     // The first block's input is the step's, and the loss keeps its own.
     EXPECT_LE(KeptBytes(full), 6 * kInputBytes);
-    EXPECT_NEAR(Peak(plain) - Peak(full), 5 * kHiddenBytes, kInputBytes);
+
+    // One block's working set, and the arena's gaps, do not grow with the depth. Weights do.
+    constexpr int64_t kWeightBytes = int64_t{6} * 4 * 2560;
+    EXPECT_NEAR(Peak(compile(12, kFull)) - Peak(full), 6 * kInputBytes, kWeightBytes);
+    EXPECT_NEAR(Peak(compile(12, "")) - Peak(compile(6, "")), 6 * (kInputBytes + kHiddenBytes),
+                kWeightBytes);
   }
 }
 
@@ -181,11 +189,16 @@ class LayerBytesTest : public testing::Test {
   template <typename... Settings>
   static double Kept(const Settings&... settings) {
     const proto::Job job = Megatron("dp=1,tp=8", "precision: BF16", settings...);
-    TransformerSize deeper = kSize;
-    ++deeper.layers;
-    const int64_t bytes = KeptBytes(MustCompile(Transformer(deeper), job)) -
-                          KeptBytes(MustCompile(Transformer(kSize), job));
-    return static_cast<double>(bytes) / (kSize.sequence * kSize.batch * kSize.width);
+    auto of_layer = [&](int64_t batch) {
+      TransformerSize size = kSize;
+      size.batch = batch;
+      const int64_t shallow = KeptBytes(MustCompile(Transformer(size), job));
+      ++size.layers;
+      return KeptBytes(MustCompile(Transformer(size), job)) - shallow;
+    };
+    // The 16-bit weights do not grow with the batch, and cancel.
+    return static_cast<double>(of_layer(2 * kSize.batch) - of_layer(kSize.batch)) /
+           (kSize.sequence * kSize.batch * kSize.width);
   }
 };
 
