@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/job/invalid.h"
+#include "compiler/job/validate_pipeline.h"
 #include "compiler/job/validate_savings.h"
 #include "compiler/job/validate_training.h"
 #include "ir/layout/layout_proto.h"
@@ -151,6 +152,7 @@ absl::Status ValidateJob(const proto::Job& job) {
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   ABSL_RETURN_IF_ERROR(ValidateSequenceAxis(job.sequence_parallel(), meshes));
+  ABSL_RETURN_IF_ERROR(ValidatePipeline(job, meshes));
   std::vector<std::string> names;
   names.reserve(meshes.size());
   for (const Mesh& mesh : meshes) names.push_back(mesh.name());

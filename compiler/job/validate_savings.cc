@@ -68,12 +68,10 @@ absl::Status ValidateModule(const proto::ModuleSettings& module) {
     return Invalid("an entry of `modules` has no pattern; give a path, or a glob such as '*.mlp'");
   }
   const std::string name = Quoted(module.pattern());
-  if (module.place_case() != proto::ModuleSettings::PLACE_NOT_SET) {
-    return Invalid("this apcc cannot place the module ", name, "; name its mesh in `ops`");
-  }
-  if (!module.has_recompute() && !module.has_zero_stage()) {
+  if (!module.has_recompute() && !module.has_zero_stage() &&
+      module.place_case() == proto::ModuleSettings::PLACE_NOT_SET) {
     return Invalid("the settings of the module ", name,
-                   " change nothing; give `recompute` or `zero_stage`");
+                   " change nothing; give `recompute`, `zero_stage`, `stage` or `mesh`");
   }
   if (!proto::Recompute_IsValid(module.recompute()) ||
       module.recompute() == proto::RECOMPUTE_AUTO) {
@@ -100,9 +98,6 @@ absl::Status ValidateSavings(const proto::Job& job) {
   }
   for (const proto::ModuleSettings& module : job.modules()) {
     ABSL_RETURN_IF_ERROR(ValidateModule(module));
-  }
-  if (job.microbatches().ByteSizeLong() > 0 || job.pipeline().ByteSizeLong() > 0) {
-    return Invalid("this apcc has no `microbatches` and no `pipeline`; leave them out");
   }
   return absl::OkStatus();
 }
