@@ -10,8 +10,13 @@
 namespace apcc::runtime {
 namespace {
 
+bool CountsFromMicrobatch(const plan::Instruction& instruction) {
+  const auto* iota = std::get_if<plan::Iota>(&instruction.operation);
+  return iota != nullptr && iota->from_microbatch;
+}
+
 absl::StatusOr<std::unique_ptr<Task>> Prepare(const Rank& rank,
-                                              const plan::Instruction& instruction,
+                                              const plan::Instruction& instruction, int microbatch,
                                               LoadPreparer prepare_load) {
   const plan::Operation& operation = instruction.operation;
   if (std::holds_alternative<plan::Wait>(operation)) return nullptr;
@@ -22,7 +27,10 @@ absl::StatusOr<std::unique_ptr<Task>> Prepare(const Rank& rank,
   if (std::holds_alternative<plan::Collective>(operation)) {
     return rank.transport->Prepare(instruction);
   }
-  return rank.backend->PrepareKernel(instruction);
+  if (!CountsFromMicrobatch(instruction)) return rank.backend->PrepareKernel(instruction);
+  plan::Instruction shifted = instruction;
+  for (Run& run : std::get<plan::Iota>(shifted.operation).values) run.start += microbatch;
+  return rank.backend->PrepareKernel(shifted);
 }
 
 Operands Bind(const Rank& rank, const plan::Instruction& instruction, int slot) {
@@ -40,7 +48,7 @@ Operands Bind(const Rank& rank, const plan::Instruction& instruction, int slot) 
 
 absl::StatusOr<CommandList> CommandList::ForStartUp(const Rank& rank, LoadPreparer prepare_load) {
   CommandList list;
-  ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.startup, /*slot=*/0, prepare_load));
+  ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.startup, plan::Call{}, prepare_load));
   return list;
 }
 
@@ -48,22 +56,27 @@ absl::StatusOr<CommandList> CommandList::ForStep(const Rank& rank, LoadPreparer 
   return ForCalls(rank, rank.program.schedule, prepare_load);
 }
 
-absl::StatusOr<CommandList> CommandList::ForCalls(const Rank& rank, absl::Span<const plan::Call> calls, LoadPreparer prepare_load) {
+absl::StatusOr<CommandList> CommandList::ForCalls(const Rank& rank,
+                                                  absl::Span<const plan::Call> calls,
+                                                  LoadPreparer prepare_load) {
   CommandList list;
   for (const plan::Call& call : calls) {
-    ABSL_RETURN_IF_ERROR(list.AddCall(rank, rank.program.sections[call.section].instructions,
-                                      call.slot, prepare_load));
+    ABSL_RETURN_IF_ERROR(
+        list.AddCall(rank, rank.program.sections[call.section].instructions, call, prepare_load));
   }
   return list;
 }
 
 absl::Status CommandList::AddCall(const Rank& rank,
-                                  absl::Span<const plan::Instruction> instructions, int slot,
-                                  LoadPreparer prepare_load) {
+                                  absl::Span<const plan::Instruction> instructions,
+                                  const plan::Call& call, LoadPreparer prepare_load) {
+  const int slot = call.slot;
   for (const plan::Instruction& instruction : instructions) {
-    const auto [task, is_new] = tasks_.try_emplace(&instruction);
+    const int microbatch = CountsFromMicrobatch(instruction) ? call.microbatch : 0;
+    const auto [task, is_new] = tasks_.try_emplace(std::pair(&instruction, microbatch));
     if (is_new) {
-      absl::StatusOr<std::unique_ptr<Task>> prepared = Prepare(rank, instruction, prepare_load);
+      absl::StatusOr<std::unique_ptr<Task>> prepared =
+          Prepare(rank, instruction, microbatch, prepare_load);
       if (!prepared.ok()) return Locate(prepared.status(), rank.program.rank, instruction);
       task->second = *std::move(prepared);
     }
@@ -76,7 +89,8 @@ absl::Status CommandList::AddCall(const Rank& rank,
                     .instruction = &instruction};
     if (const auto* wait = std::get_if<plan::Wait>(&instruction.operation)) {
       // With no earlier signal in this list, the latest one fired before the last join.
-      if (const auto signal = signals_.find({wait->event, slot}); signal != signals_.end()) {
+      const auto signal = signals_.find({wait->event, slot - wait->lag});
+      if (signal != signals_.end()) {
         command.wait_for = signal->second;
         commands_[signal->second].signals = true;
       }

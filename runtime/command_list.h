@@ -30,17 +30,17 @@ class CommandList {
   static absl::StatusOr<CommandList> ForStartUp(const Rank& rank, LoadPreparer prepare_load);
   static absl::StatusOr<CommandList> ForStep(const Rank& rank, LoadPreparer prepare_load);
   static absl::StatusOr<CommandList> ForCalls(const Rank& rank, absl::Span<const plan::Call> calls,
- LoadPreparer prepare_load);
+                                              LoadPreparer prepare_load);
 
   absl::Span<const Command> commands() const { return commands_; }
 
  private:
-  absl::Status AddCall(const Rank& rank, absl::Span<const plan::Instruction> instructions, int slot,
-                       LoadPreparer prepare_load);
+  absl::Status AddCall(const Rank& rank, absl::Span<const plan::Instruction> instructions,
+                       const plan::Call& call, LoadPreparer prepare_load);
 
   std::vector<Command> commands_;
-  // Null for an instruction that has no work.
-  absl::flat_hash_map<const plan::Instruction*, std::unique_ptr<Task>> tasks_;
+  // By instruction, and by micro-batch if the work depends on it. Null where there is no work.
+  absl::flat_hash_map<std::pair<const plan::Instruction*, int>, std::unique_ptr<Task>> tasks_;
   // By instruction and slot.
   absl::node_hash_map<std::pair<const plan::Instruction*, int>, Operands> operands_;
   // The command that last signalled each event, by event and slot.

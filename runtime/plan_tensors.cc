@@ -1,8 +1,27 @@
 #include "runtime/plan_tensors.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "ir/plan/stacking.h"
 
 namespace apcc::runtime {
+namespace {
+
+std::vector<Run> Merged(std::vector<Run> runs) {
+  std::ranges::sort(runs, {}, &Run::start);
+  std::vector<Run> merged;
+  for (const Run& run : runs) {
+    if (merged.empty() || merged.back().start + merged.back().length < run.start) {
+      merged.push_back(run);
+    }
+    Run& last = merged.back();
+    last.length = std::max(last.length, run.start + run.length - last.start);
+  }
+  return merged;
+}
+
+}  // namespace
 
 bool IsInput(const proto::Tensor& tensor) { return tensor.role() == proto::Tensor::INPUT; }
 
@@ -16,7 +35,24 @@ bool IsWeight(const proto::Tensor& tensor) {
 }
 
 TensorSpec SpecOf(const plan::Plan& plan, const proto::Tensor& tensor) {
-  return {std::string(tensor.name()), tensor.type(), plan.shardings()[tensor.sharding()].shape()};
+  const plan::Stacking stacking(tensor, plan.shardings()[tensor.sharding()].shape());
+  return {std::string(tensor.name()), tensor.type(), stacking.joined_shape()};
+}
+
+std::map<std::string, std::vector<Run>> InputRowsOf(const plan::Plan& plan, int64_t rank) {
+  std::map<std::string, std::vector<Run>> rows_by_name;
+  for (const proto::Tensor& tensor : plan.message().tensors()) {
+    const Sharding& sharding = plan.shardings()[tensor.sharding()];
+    if (!IsInput(tensor) || sharding.dims.empty()) continue;
+    std::vector<Run>& rows = rows_by_name[std::string(tensor.name())];
+    if (!sharding.mesh.Contains(rank)) continue;
+    const Region region = ShardRegion(sharding, sharding.mesh.CoordinatesOf(rank));
+    for (const Run& run : plan::Stacking(tensor, sharding.shape()).JoinedRows(region)) {
+      rows.push_back(run);
+    }
+  }
+  for (auto& [name, rows] : rows_by_name) rows = Merged(std::move(rows));
+  return rows_by_name;
 }
 
 std::vector<std::string> NamesOf(const proto::Tensor& tensor) {

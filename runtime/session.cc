@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "absl/status/status_macros.h"
@@ -22,14 +23,14 @@ namespace {
 std::vector<ShardedTensor> PlaceTensors(const plan::Plan& plan, absl::Span<const Rank> ranks) {
   std::vector<ShardedTensor> tensors;
   for (const proto::Tensor& tensor : plan.message().tensors()) {
-    tensors.emplace_back(SpecOf(plan, tensor), plan.shardings()[tensor.sharding()]);
+    tensors.emplace_back(plan, tensor);
   }
   for (const Rank& rank : ranks) {
     const proto::Stage& stage = plan.message().stages(plan.StageOf(rank.program.rank));
     for (const proto::Buffer& buffer : stage.buffers()) {
       if (!buffer.has_tensor()) continue;
       tensors[buffer.tensor()].Place(rank.program.rank, *rank.backend,
-                                    rank.backend->arena() + buffer.offset());
+                                     rank.backend->arena() + buffer.offset());
     }
   }
   return tensors;
@@ -80,8 +81,10 @@ absl::Status CheckBackend(BackendKind backend) {
 
 std::vector<TensorSpec> InputSpecs(const plan::Plan& plan) {
   std::vector<TensorSpec> specs;
+  std::set<std::string_view> names;
   for (const proto::Tensor& tensor : plan.message().tensors()) {
-    if (IsInput(tensor)) specs.push_back(SpecOf(plan, tensor));
+    if (IsInput(tensor) && names.insert(tensor.name()).second)
+      specs.push_back(SpecOf(plan, tensor));
   }
   return specs;
 }

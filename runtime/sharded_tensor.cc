@@ -1,12 +1,19 @@
 #include "runtime/sharded_tensor.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/plan_tensors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
+
+ShardedTensor::ShardedTensor(const plan::Plan& plan, const proto::Tensor& tensor)
+    : spec_(SpecOf(plan, tensor)),
+      sharding_(plan.shardings()[tensor.sharding()]),
+      stacking_(tensor, sharding_.shape()) {}
 
 void ShardedTensor::Place(int64_t rank, Backend& backend, std::byte* address) {
   shards_[rank] = {&backend, address, RegionOf(rank)};
@@ -38,7 +45,7 @@ absl::Status ShardedTensor::Distribute(std::string_view whole, Writer write) con
   absl::Status status;
   for (const auto& [rank, shard] : shards_) {
     std::byte* next = shard.address;
-    ForEachStretch(shard.region, spec_.shape, [&](int64_t first, int64_t count) {
+    stacking_.ForEachJoinedStretch(shard.region, [&](int64_t first, int64_t count, bool) {
       status.Update(write(*shard.backend, next, whole.substr(first * width, count * width)));
       next += count * width;
     });
@@ -81,14 +88,14 @@ absl::StatusOr<Tensor> ShardedTensor::Assemble(ShardReader read) const {
       StoreDouble(spec_.type, sum, whole.bytes.data());
       continue;
     }
-    if (std::ssize(shard) == spec_.bytes()) {
+    if (!stacking_.is_stacked() && std::ssize(shard) == spec_.bytes()) {
       whole.bytes = std::move(shard);
       continue;
     }
     whole.bytes.resize(spec_.bytes());
     const char* next = shard.data();
-    ForEachStretch(region, spec_.shape, [&](int64_t first, int64_t count) {
-      std::copy_n(next, count * width, &whole.bytes[first * width]);
+    stacking_.ForEachJoinedStretch(region, [&](int64_t first, int64_t count, bool repeats) {
+      if (!repeats) std::copy_n(next, count * width, &whole.bytes[first * width]);
       next += count * width;
     });
   }

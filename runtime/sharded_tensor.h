@@ -8,12 +8,13 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/layout/region.h"
 #include "ir/layout/sharding.h"
+#include "ir/plan/plan.h"
+#include "ir/plan/stacking.h"
 #include "runtime/backend.h"
 #include "runtime/tensor.h"
 
@@ -24,8 +25,7 @@ using ShardReader = absl::FunctionRef<absl::StatusOr<std::string>(int64_t rank)>
 
 class ShardedTensor {
  public:
-  ShardedTensor(TensorSpec spec, Sharding sharding)
-      : spec_(std::move(spec)), sharding_(std::move(sharding)) {}
+  ShardedTensor(const plan::Plan& plan, const proto::Tensor& tensor);
 
   // Says where a rank of the mesh keeps its shard.
   void Place(int64_t rank, Backend& backend, std::byte* address);
@@ -63,6 +63,7 @@ class ShardedTensor {
 
   TensorSpec spec_;
   Sharding sharding_;
+  plan::Stacking stacking_;
   // By rank.
   std::map<int64_t, Shard> shards_;
 };

@@ -68,6 +68,11 @@ absl::Status CheckAttention(const proto::Instruction& instruction) {
   return is_ratio ? absl::OkStatus() : Malformed("its dropout is ", attention.dropout());
 }
 
+absl::Status CheckWait(const proto::Wait& wait) {
+  if (wait.lag() < 0) return Malformed("it waits for a later slot");
+  return wait.event() == -1 ? absl::OkStatus() : CheckIndex(wait.event(), kMaxEvents, "event");
+}
+
 class StageChecker {
  public:
   StageChecker(const PlanTables& tables, const proto::Stage& stage)
@@ -244,7 +249,7 @@ class StageChecker {
   absl::Status CheckOperation(const proto::Instruction& instruction) const {
     switch (instruction.kind_case()) {
       case proto::Instruction::kWait:
-        return CheckIndex(instruction.wait().event(), kMaxEvents, "event");
+        return CheckWait(instruction.wait());
       case proto::Instruction::kLoad:
         return CheckLoad(instruction.load());
       case proto::Instruction::kFused:
@@ -296,6 +301,7 @@ class StageChecker {
         !proto::Section::Kind_IsValid(section.kind())) {
       return Malformed("it is of no known kind");
     }
+    ABSL_RETURN_IF_ERROR(CheckIndex(section.mesh(), std::ssize(tables_.meshes), "mesh"));
     for (int i = 0; i < section.instructions_size(); ++i) {
       ABSL_RETURN_IF_ERROR(Within("instruction", i, CheckInstruction(section.instructions(i))));
     }

@@ -1,6 +1,7 @@
 #include "ir/plan/plan_text.h"
 
 #include <algorithm>
+#include <map>
 #include <variant>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "ir/layout/layout_text.h"
 #include "ir/plan/footprint.h"
 #include "ir/plan/names.h"
+#include "ir/plan/stacking.h"
 #include "support/names/names.h"
 
 namespace apcc::plan {
@@ -78,6 +80,11 @@ std::string MatMulDetails(const Instruction& instruction, const MatMul& matmul) 
   return matmul.relu ? "add relu" : "add";
 }
 
+std::string WaitDetails(const Wait& wait) {
+  if (wait.event < 0) return "nothing";
+  return absl::StrCat("e", wait.event, wait.lag > 0 ? absl::StrCat(" of slot -", wait.lag) : "");
+}
+
 class ProgramPrinter {
  public:
   ProgramPrinter(const Plan& plan, const RankProgram& program, bool with_peers)
@@ -88,13 +95,14 @@ class ProgramPrinter {
                                     program_.buffers.size(), " buffers, ", program_.streams,
                                     program_.streams == 1 ? " stream\n" : " streams\n");
     absl::StrAppend(&text, Lines("start-up", program_.startup));
-    for (const Section& section : program_.sections) {
-      absl::StrAppend(&text, Lines(section.name, section.instructions));
+    const std::vector<std::string> titles = SectionTitles();
+    for (size_t i = 0; i < titles.size(); ++i) {
+      absl::StrAppend(&text, Lines(titles[i], program_.sections[i].instructions));
     }
     const bool plain = std::ranges::all_of(
         program_.schedule, [](const Call& call) { return call.microbatch == 0 && call.slot == 0; });
     auto call_text = [&](std::string* out, const Call& call) {
-      out->append(program_.sections[call.section].name);
+      out->append(titles[call.section]);
       if (!plain) absl::StrAppend(out, "(micro-batch ", call.microbatch, ", slot ", call.slot, ")");
     };
     return absl::StrCat(text, "  schedule: ", absl::StrJoin(program_.schedule, ", ", call_text),
@@ -102,6 +110,19 @@ class ProgramPrinter {
   }
 
  private:
+  // Sections of one kind are numbered: "forward.0", "forward.1".
+  std::vector<std::string> SectionTitles() const {
+    std::vector<std::string> titles;
+    std::map<std::string_view, int> seen;
+    for (const Section& section : program_.sections) {
+      const bool is_alone =
+          std::ranges::count(program_.sections, section.name, &Section::name) == 1;
+      titles.push_back(is_alone ? section.name
+                                : absl::StrCat(section.name, ".", seen[section.name]++));
+    }
+    return titles;
+  }
+
   std::string Lines(std::string_view title, const std::vector<Instruction>& instructions) const {
     std::string text = absl::StrCat("  ", title, ":\n");
     for (const Instruction& instruction : instructions) {
@@ -167,7 +188,10 @@ class ProgramPrinter {
   std::string Details(const Instruction& instruction) const {
     return std::visit(
         absl::Overload{
-            [](const Wait& wait) { return absl::StrCat("e", wait.event); },
+            [](const Wait& wait) { return WaitDetails(wait); },
+            [](const Iota& iota) {
+              return std::string(iota.from_microbatch ? "from the micro-batch" : "");
+            },
             [&](const Load& load) {
               return std::string(with_peers_ && !load.on_this_rank ? "left to another rank" : "");
             },
@@ -203,6 +227,10 @@ std::string TensorLine(const Plan& plan, const proto::Tensor& tensor, std::optio
   if (rank && sharding.mesh.Contains(*rank)) {
     const Shape local = sharding.LocalShape(sharding.mesh.CoordinatesOf(*rank));
     absl::StrAppend(&line, ", here ", TypeName(tensor.type(), local));
+  }
+  if (tensor.has_microbatches()) {
+    absl::StrAppend(&line, ", the micro-batches of ",
+                    TypeName(tensor.type(), Stacking(tensor, sharding.shape()).joined_shape()));
   }
   if (tensor.trained()) absl::StrAppend(&line, ", trained");
   for (std::string_view alias : tensor.aliases())

@@ -3,12 +3,14 @@
 #include <cmath>
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/literal.h"
 #include "ir/plan/plan_tables.h"
+#include "ir/plan/stacking.h"
 
 namespace apcc::plan {
 namespace {
@@ -161,6 +163,7 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
     return Malformed("a statistic must be an output that is one float, or a sum of such");
   }
   if (!sharding.partial.empty() && !tensor.statistic()) return Malformed("it is partial");
+  ABSL_RETURN_IF_ERROR(Stacking::Check(tensor, sharding.shape()));
   for (const auto* copies : {&tensor.working_copies(), &tensor.gradients()}) {
     for (const proto::Tensor::Copy& copy : *copies) {
       ABSL_RETURN_IF_ERROR(CheckIndex(copy.sharding(), std::ssize(tables.shardings), "sharding"));
@@ -180,6 +183,19 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
   if (source.has_seed() && tensor.type() != proto::I64) return Malformed("a seed must be an i64");
   if (source.file().offset() < 0 || source.file().offset() > kMaxElements) {
     return Malformed("its values are at an impossible place in their file");
+  }
+  return absl::OkStatus();
+}
+
+// Stages may each have their own copy of an input, of which the outside sees one.
+absl::Status CheckInputCopies(const PlanTables& tables) {
+  std::map<std::string_view, std::string> types;
+  for (const proto::Tensor& tensor : tables.message.tensors()) {
+    if (tensor.role() != proto::Tensor::INPUT) continue;
+    const Stacking stacking(tensor, tables.shardings[tensor.sharding()].shape());
+    const std::string type = TypeName(tensor.type(), stacking.joined_shape());
+    const std::string& first = types.try_emplace(tensor.name(), type).first->second;
+    if (first != type) return Malformed("input '", tensor.name(), "' is ", first, " and ", type);
   }
   return absl::OkStatus();
 }
@@ -218,6 +234,7 @@ absl::Status ReadTables(PlanTables& tables) {
     const absl::Status status = CheckTensor(tensor, tables);
     if (!status.ok()) return Malformed("tensor '", tensor.name(), "': ", status.message());
   }
+  ABSL_RETURN_IF_ERROR(CheckInputCopies(tables));
   ABSL_RETURN_IF_ERROR(CheckValues(tables));
   return CheckLoss(tables);
 }

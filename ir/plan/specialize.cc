@@ -54,7 +54,7 @@ class Specializer {
     program_.startup = Instructions(stage.startup());
     for (const proto::Section& section : stage.sections()) {
       program_.sections.push_back({absl::AsciiStrToLower(proto::Section::Kind_Name(section.kind())),
-                                   Instructions(section.instructions())});
+                                   Instructions(section.instructions()), section.mesh()});
     }
     for (const proto::Call& call : stage.schedule()) {
       program_.schedule.push_back({call.section(), call.microbatch(), call.slot()});
@@ -157,7 +157,7 @@ class Specializer {
   Operation OperationOf(const proto::Instruction& message) {
     switch (message.kind_case()) {
       case proto::Instruction::kWait:
-        return Wait{NoteEvent(message.wait().event())};
+        return Wait{NoteEvent(message.wait().event()), message.wait().lag()};
       case proto::Instruction::kLoad:
         return LoadOf(message.load());
       case proto::Instruction::kFused:
@@ -185,7 +185,7 @@ class Specializer {
       case proto::Instruction::kScan:
         return Scan{message.scan().reverse(), message.scan().exclusive()};
       case proto::Instruction::kIota:
-        return Iota{RowsOf(message.iota().sharding()).held};
+        return Iota{RowsOf(message.iota().sharding()).held, message.iota().from_microbatch()};
       case proto::Instruction::kReblock:
         return ReblockOf(message.reblock());
       case proto::Instruction::kCollective:

@@ -26,7 +26,7 @@ Timeline UnrollOne(const RankProgram& program, Phase phase) {
     for (const Instruction& instruction : instructions) {
       Task task{&instruction, call.microbatch, call.slot};
       if (const auto* wait = std::get_if<Wait>(&instruction.operation)) {
-        const auto found = latest_signal.find({wait->event, call.slot});
+        const auto found = latest_signal.find({wait->event, call.slot - wait->lag});
         if (found != latest_signal.end()) task.awaited = found->second;
       }
       if (instruction.signal) {

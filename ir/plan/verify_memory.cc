@@ -116,7 +116,8 @@ class MemoryVerifier {
     const Task& task = tasks_[now_];
     Clock& clock = clocks_[StreamOf(now_)];
     clock[StreamOf(now_)] = now_;
-    if (const auto* wait = std::get_if<Wait>(&task.instruction->operation)) {
+    const auto* wait = std::get_if<Wait>(&task.instruction->operation);
+    if (wait != nullptr && wait->event >= 0 && wait->lag <= task.slot) {
       if (!task.awaited) {
         return Violation(TaskName(now_), " waits for event ", wait->event,
                          ", which nothing before it signals");

@@ -91,8 +91,8 @@ bool IsScheduleStep(const plan::Plan& plan, const proto::Tensor& tensor) {
 
 int64_t BatchSizeOf(const plan::Plan& plan) {
   for (const proto::Tensor& tensor : plan.message().tensors()) {
-    const std::vector<DimLayout>& dims = plan.shardings()[tensor.sharding()].dims;
-    if (runtime::IsInput(tensor) && !dims.empty()) return dims.front().size();
+    if (!runtime::IsInput(tensor)) continue;
+    if (const Shape shape = runtime::SpecOf(plan, tensor).shape; !shape.empty()) return shape[0];
   }
   return 0;
 }

@@ -2,25 +2,12 @@
 
 #include <utility>
 
-#include "ir/layout/region.h"
 #include "runtime/data_files.h"
 #include "runtime/launch/job.h"
+#include "runtime/plan_tensors.h"
 #include "runtime/session.h"
 
 namespace apcc::cli {
-namespace {
-
-void KeepToRowsOf(int64_t rank, const plan::Plan& plan, runtime::DataOptions& options) {
-  for (const proto::Tensor& tensor : plan.message().tensors()) {
-    const Sharding& sharding = plan.shardings()[tensor.sharding()];
-    if (tensor.role() != proto::Tensor::INPUT || sharding.dims.empty()) continue;
-    std::vector<Run>& rows = options.own_rows[std::string(tensor.name())];
-    if (!sharding.mesh.Contains(rank)) continue;
-    rows = ShardRegion(sharding, sharding.mesh.CoordinatesOf(rank)).front();
-  }
-}
-
-}  // namespace
 
 Flag PathsFlag(FlagText text, std::vector<std::string>& target) {
   return {std::move(text), Flag::Kind::kRepeated, [&target](const std::string& value) {
@@ -45,7 +32,7 @@ absl::StatusOr<runtime::DataFile> OpenBatches(absl::Span<const std::string> path
                                               const runtime::SessionOptions& options) {
   runtime::DataOptions reading;
   if (shuffle) reading.shuffle_seed = options.seed;
-  if (options.job != nullptr) KeepToRowsOf(options.job->rank(), plan, reading);
+  if (options.job != nullptr) reading.own_rows = runtime::InputRowsOf(plan, options.job->rank());
   return runtime::DataFile::Open(paths, runtime::InputSpecs(plan), reading);
 }
 

@@ -43,11 +43,15 @@ Launch ReblockLaunch(const KernelRequest& request) {
 
 Launch IotaLaunch(const plan::Instruction& instruction) {
   const plan::View& out = instruction.outputs[0];
+  // The first value is an argument, so that all micro-batches share one kernel.
+  std::vector<Run> values = std::get<plan::Iota>(instruction.operation).values;
+  const int64_t first = values.empty() ? 0 : values.front().start;
+  for (Run& run : values) run.start -= first;
   return {.name = "iota",
           .file = "reblock.cuh",
           .function = "Iota",
-          .shape = DeclareBoxes(BoxesOfRuns(std::get<plan::Iota>(instruction.operation).values)),
-          .arguments = {Argument::Output(DeviceType(out.type))},
+          .shape = DeclareBoxes(BoxesOfRuns(values)),
+          .arguments = {Argument::Output(DeviceType(out.type)), Argument::Number(first)},
           .blocks = Pieces(ElementCount(out.shape), kThreads * kItemsPerThread)};
 }
 

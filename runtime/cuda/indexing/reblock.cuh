@@ -21,19 +21,19 @@ void Reblock(const Unit* __restrict__ from, Unit* __restrict__ to) {
 }
 
 template <typename S, typename T>
-void Iota(T* out) {
+void Iota(T* out, u64 first) {
   using Boxes = typename S::Boxes;
   ForEachItem(
       Boxes::kPlaces, [](u64 item) { return PlaceOfNumber<Boxes>(item); },
       [&](u64, Place place) {
         if constexpr (kSame<T, bf16>) {
           // f32 keeps 24 bits. Rounding to odd there keeps the second rounding right.
-          u64 kept = place.spread;
+          u64 kept = first + place.spread;
           u64 scale = 1;
           for (; kept >> 24 != 0; scale *= 2) kept = kept >> 1 | (kept & 1);
           out[place.packed] = Narrow<T>(f32(kept * scale));
         } else {
-          out[place.packed] = Narrow<T>(Wide<T>(place.spread));
+          out[place.packed] = Narrow<T>(Wide<T>(first + place.spread));
         }
       });
 }
