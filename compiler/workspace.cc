@@ -13,8 +13,10 @@
 #include "compiler/select_values.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
+#include "passes/loop/phases.h"
 #include "passes/passes.h"
 #include "passes/support/job_option.h"
+#include "passes/support/microbatches.h"
 
 namespace apcc {
 namespace {
@@ -76,7 +78,12 @@ absl::Status Workspace::Run(mlir::PassManager& passes, mlir::ModuleOp target) {
 
 double MatmulFlops(ProgramOp program) {
   double flops = 0;
-  for (Computation op : program.getOps<Computation>()) flops += op.getMatmulFlops();
+  const loop::Phases phases =
+      MicrobatchesOf(program) > 1 ? loop::FindPhases(program) : loop::Phases();
+  const double times = loop::BatchInMicrobatches(program);
+  for (Computation op : program.getOps<Computation>()) {
+    flops += op.getMatmulFlops() * (phases.lookup(op) == loop::Phase::kInLoop ? times : 1);
+  }
   return flops;
 }
 

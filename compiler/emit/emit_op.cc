@@ -150,6 +150,17 @@ void Emit(IotaOp op, const InstructionWriter& w) {
   w.Write(op);
 }
 
+void Emit(MicrobatchOp op, const InstructionWriter& w) {
+  proto::Iota& iota = *w.instruction.mutable_iota();
+  iota.set_sharding(w.tables.Intern(Sharding::Replicated(ShardingOf(op).mesh, {1})));
+  iota.set_from_microbatch(true);
+  w.Write(op, {LocalSize()});
+}
+
+void Emit(AccumulatorOp op, const InstructionWriter& w) {
+  EmitCopy(op.getStart(), op, ViewOf(op), w);
+}
+
 void Emit(ReblockOp op, const InstructionWriter& w) {
   proto::Reblock& reblock = *w.instruction.mutable_reblock();
   proto::Reblock::Kind kind = proto::Reblock::KIND_UNSPECIFIED;
@@ -182,6 +193,7 @@ void Emit(CollectiveOp op, const InstructionWriter& w) {
 
 void Emit(WaitOp op, const InstructionWriter& w) {
   w.instruction.mutable_wait()->set_event(static_cast<int>(op.getEvent()));
+  w.instruction.mutable_wait()->set_lag(static_cast<int>(op.getLag()));
 }
 
 void Emit(FusionOp op, const InstructionWriter& w) { EmitFusion(op, w); }
@@ -202,16 +214,17 @@ void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, Instructi
   };
   llvm::TypeSwitch<Operation*>(op)
       .Case<FusionOp, EinsumOp, GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp,
-            TopKOp, WindowOp, AttentionOp, AttentionBackwardOp, ScanOp, IotaOp, ReblockOp,
-            CollectiveOp, WaitOp>([&](auto typed) { Emit(typed, next()); })
+            TopKOp, WindowOp, AttentionOp, AttentionBackwardOp, ScanOp, IotaOp, MicrobatchOp,
+            AccumulatorOp, ReblockOp, CollectiveOp, WaitOp>(
+          [&](auto typed) { Emit(typed, next()); })
       .Case([&](ConcatOp concat) {
         for (auto [i, piece] : llvm::enumerate(concat.getInputs())) {
           EmitCopy(piece, concat, ConcatTarget(concat, i), next());
         }
       })
-      .Case([&](AssignOp assign) {
+      .Case<AssignOp, CarryOp>([&](Operation*) {
         if (storage.AccessesOf(op).writes.empty()) return;
-        EmitCopy(assign.getValue(), assign.getState(), ViewOf(assign.getState()), next());
+        EmitCopy(op->getOperand(1), op->getOperand(0), ViewOf(op->getOperand(0)), next());
       })
       .Default([&](Operation*) {
         CHECK(storage.AccessesOf(op).writes.empty())

@@ -9,6 +9,8 @@
 #include "compiler/emit/emit_op.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/plan/plan.h"
+#include "passes/support/calls.h"
+#include "passes/support/microbatches.h"
 #include "passes/weights/model_state.h"
 
 namespace apcc {
@@ -45,6 +47,7 @@ class PlanEmitter {
       } else if (auto output = llvm::dyn_cast<OutputOp>(op)) {
         const int tensor =
             Declare(output.getName().str(), proto::Tensor::OUTPUT, output.getValue());
+        DescribeStacking(output, tensor);
         stage.mutable_buffers(storage.BufferOf(output.getValue()))->set_tensor(tensor);
         if (output.getLoss()) plan_.set_loss(tensor);
         plan_.mutable_tensors(tensor)->set_statistic(output.getStatistic());
@@ -55,6 +58,7 @@ class PlanEmitter {
       streams = std::max(streams, StreamOf(&op) + 1);
     }
     stage.set_streams(streams);
+    EmitSchedule(program, stage);
   }
 
   void EmitValues(ArrayRef<ExplainedValue> values, const OtherNames& other_names) {
@@ -86,12 +90,41 @@ class PlanEmitter {
   }
 
  private:
-  static Instructions& BeginSection(SectionOp op, proto::Stage& stage) {
+  // The loop's sections lie between the prologue and the update. A micro-batch is its own slot.
+  static void EmitSchedule(ProgramOp program, proto::Stage& stage) {
+    auto call = [&](int section, int microbatch, int slot) {
+      proto::Call& added = *stage.add_schedule();
+      added.set_section(section);
+      added.set_microbatch(microbatch);
+      added.set_slot(slot);
+    };
+    const std::vector<ProgramPart> parts = PartsOf(program);
+    if (parts.size() == 1) {
+      for (int section = 0; section < stage.sections_size(); ++section) call(section, 0, 0);
+      return;
+    }
+    call(0, 0, 0);
+    // The first part is start-up, which is no section of the plan.
+    for (const auto [part, microbatch] : LoopCallsOf(program, parts)) {
+      call(part - 1, microbatch, microbatch);
+    }
+    call(stage.sections_size() - 1, 0, MicrobatchesOf(program) - 1);
+  }
+
+  void DescribeStacking(Operation* op, int tensor) {
+    const auto stacked = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kStackedAttr);
+    if (!stacked) return;
+    proto::Tensor::Microbatches& message = *plan_.mutable_tensors(tensor)->mutable_microbatches();
+    message.set_dimension(static_cast<int>(stacked[0]));
+    message.set_size(stacked[1]);
+  }
+
+  Instructions& BeginSection(SectionOp op, proto::Stage& stage) {
     proto::Section::Kind kind = proto::Section::KIND_UNSPECIFIED;
     if (!proto::Section::Kind_Parse(op.getKind().upper(), &kind)) return *stage.mutable_startup();
-    stage.add_schedule()->set_section(stage.sections_size());
     proto::Section& section = *stage.add_sections();
     section.set_kind(kind);
+    if (MeshAttr mesh = op.getMeshAttr()) section.set_mesh(tables_.MeshIndex(mesh.getMesh()));
     return *section.mutable_instructions();
   }
 
@@ -104,9 +137,10 @@ class PlanEmitter {
     buffer.set_type(ElementTypeOf(value));
     buffer.set_offset(op->getAttrOfType<mlir::DenseI64ArrayAttr>(kOffsetsAttr)[number]);
     buffer.set_bytes(planned.bytes);
-    buffer.set_slots(1);
+    buffer.set_slots(planned.slots);
     if (auto input = llvm::dyn_cast<InputOp>(op)) {
       buffer.set_tensor(Declare(input.getName().str(), proto::Tensor::INPUT, value));
+      DescribeStacking(input, buffer.tensor());
     } else if (auto state = llvm::dyn_cast<StateOp>(op)) {
       buffer.set_tensor(DeclareState(state));
     } else if (auto constant = llvm::dyn_cast<ConstantOp>(op)) {
@@ -127,9 +161,10 @@ class PlanEmitter {
     writer.Write(value);
   }
 
-  // Stages whose meshes overlap declare the same tensor.
+  // Stages whose meshes overlap declare the same tensor. Other meshes may have one of its name.
   int Declare(const std::string& name, proto::Tensor::Role role, Value value) {
-    const auto [entry, added] = tensors_.try_emplace({name, role}, plan_.tensors_size());
+    const auto [entry, added] = tensors_.try_emplace(
+        {name, role, value.getType().getAsOpaquePointer()}, plan_.tensors_size());
     if (added) {
       proto::Tensor& tensor = *plan_.add_tensors();
       tensor.set_name(name);
@@ -193,7 +228,7 @@ class PlanEmitter {
   proto::Plan& plan_;
   PlanTables tables_;
   absl::flat_hash_map<std::string_view, const proto::Parameter*> parameters_;
-  absl::flat_hash_map<std::pair<std::string, int>, int> tensors_;
+  absl::flat_hash_map<std::tuple<std::string, int, const void*>, int> tensors_;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, int> constants_;
 };
 

@@ -98,7 +98,7 @@ class Resolver {
       CopyIfState(assign.getValueMutable());
     } else if (llvm::isa<AttentionOp, AttentionBackwardOp>(op)) {
       ResolveAttention(op);
-    } else {
+    } else if (!llvm::isa<AccumulatorOp>(op)) {
       ResolveKernel(op);
     }
   }

@@ -11,10 +11,13 @@ namespace apcc {
 
 namespace {
 
-// The state that `result` is the next value of, or null.
+// The state or the accumulator that `result` is the next value of, or null.
 Value AssignedState(Value result) {
   for (Operation* user : result.getUsers()) {
     if (auto assign = llvm::dyn_cast<AssignOp>(user)) return assign.getState();
+    if (auto carry = llvm::dyn_cast<CarryOp>(user)) return carry.getAccumulator();
+    Value further = llvm::isa<ReshapeOp>(user) ? AssignedState(user->getResult(0)) : nullptr;
+    if (further && further.getDefiningOp<AccumulatorOp>()) return further;
   }
   return nullptr;
 }
@@ -41,12 +44,14 @@ bool KernelAllows(Operation* op, unsigned r, unsigned i) {
 class Reuse {
  public:
   explicit Reuse(mlir::Block& body) {
+    SectionOp section;
     for (Operation& op : body) {
-      auto assign = llvm::dyn_cast<AssignOp>(op);
-      for (Value operand : op.getOperands().drop_front(assign ? 1 : 0)) {
+      if (auto marker = llvm::dyn_cast<SectionOp>(op)) section = marker;
+      if (section && section.getNumber()) loop_sections_[&op] = section;
+      for (Value operand : op.getOperands().drop_front(llvm::isa<AssignOp, CarryOp>(op) ? 1 : 0)) {
         Reads& reads = reads_[RootOf(operand)];
         reads.last = &op;
-        reads.outlives_step |= llvm::isa<AssignOp, OutputOp>(op);
+        reads.outlives_step |= llvm::isa<AssignOp, CarryOp, OutputOp>(op);
         auto collective = llvm::dyn_cast<CollectiveOp>(op);
         if (collective && collective.getKind() != proto::BROADCAST && !reads.first_collective) {
           reads.first_collective = &op;
@@ -62,7 +67,11 @@ class Reuse {
     for (unsigned i = 0; i < op->getNumOperands(); ++i) {
       Value root = RootOf(op->getOperand(i));
       const bool is_source = llvm::isa<InputOp, StateOp, ConstantOp>(root.getDefiningOp());
-      if ((state ? root == state : !is_source) && !llvm::is_contained(taken, i) &&
+      // A call may only overwrite what it has made itself.
+      Operation* section = loop_sections_.lookup(op);
+      const bool is_own =
+          section == nullptr || section == loop_sections_.lookup(root.getDefiningOp());
+      if ((state ? root == state : !is_source && is_own) && !llvm::is_contained(taken, i) &&
           KernelAllows(op, r, i) && IsDeadAfter(op, i) &&
           ElementTypeOf(root) == ElementTypeOf(result) && LocalCount(root) == LocalCount(result)) {
         return i;
@@ -91,6 +100,7 @@ class Reuse {
   }
 
   llvm::DenseMap<Value, Reads> reads_;
+  llvm::DenseMap<Operation*, Operation*> loop_sections_;
 };
 
 struct ReuseBuffersPass : impl::ReuseBuffersPassBase<ReuseBuffersPass> {

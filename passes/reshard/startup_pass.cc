@@ -1,5 +1,6 @@
 #include "ir/dialect/builder.h"
 #include "passes/passes.h"
+#include "passes/support/block_order.h"
 
 namespace apcc {
 
@@ -14,12 +15,13 @@ struct StartupPass : impl::StartupPassBase<StartupPass> {
     const auto states = llvm::to_vector(program.getOps<StateOp>());
     Builder builder(mlir::OpBuilder::atBlockBegin(program.getBody()), program.getLoc());
     builder.Create<SectionOp>("startup");
-    auto forward = builder.Create<SectionOp>("forward");
+    SectionOp first = FindSection(program, "prologue");
+    if (!first) first = builder.Create<SectionOp>("forward");
     for (StateOp state : states) {
-      state->moveBefore(forward);
+      state->moveBefore(first);
       // Any rank fills memory faster than it receives.
       if (state.getFillAttr() || ShardingOf(state).ReplicatedAxes().empty()) continue;
-      builder.ops().setInsertionPoint(forward);
+      builder.ops().setInsertionPoint(first);
       builder.set_location(state.getLoc());
       builder.Create<CollectiveOp>(mlir::TypeRange(), proto::BROADCAST, state.getResult());
     }

@@ -65,7 +65,10 @@ bool MergeLayers(ProgramOp program, int64_t steps_left) {
   DeferReblocks(program);
   std::vector<Bucket> buckets;
   absl::flat_hash_map<std::pair<int64_t, bool>, SmallVector<size_t>> buckets_of_layer;
-  for (CollectiveOp op : program.getOps<CollectiveOp>()) {
+  for (Operation& each : *program.getBody()) {
+    if (llvm::isa<SectionOp>(each)) buckets_of_layer.clear();
+    auto op = llvm::dyn_cast<CollectiveOp>(each);
+    if (!op) continue;
     const auto layer = op->getAttrOfType<mlir::IntegerAttr>(kBucketAttr);
     if (!layer || op->getAttrOfType<mlir::IntegerAttr>(kStepsLeftAttr).getInt() != steps_left) {
       continue;

@@ -10,7 +10,10 @@ void DeferGradientReaders(ProgramOp program) {
   if (!update) return;
   llvm::DenseSet<Operation*> follows;
   SmallVector<Operation*> readers;
-  for (Operation& op : llvm::make_range(program.getBody()->begin(), update->getIterator())) {
+  // What the loop over micro-batches accumulates stays there.
+  SectionOp reduction = FindSection(program, "reduction");
+  const auto first = reduction ? reduction->getIterator() : program.getBody()->begin();
+  for (Operation& op : llvm::make_range(first, update->getIterator())) {
     if (op.hasAttr(kGradientAttr)) {
       follows.insert(&op);
     } else if (llvm::any_of(op.getOperands(),

@@ -57,6 +57,9 @@ struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
     }
     absl::flat_hash_map<Mesh, Background> meshes;
     for (Operation* op : ops) {
+      if (llvm::isa<SectionOp>(op)) {
+        for (auto& [mesh, background] : meshes) background.unawaited.clear();
+      }
       auto reblock = llvm::dyn_cast<ReblockOp>(op);
       if (reblock && reblock.getKind() == "split") Hoist(op);
       auto collective = llvm::dyn_cast<CollectiveOp>(op);

@@ -32,6 +32,7 @@ void CopyStage(ProgramOp whole, ArrayRef<mlir::Attribute> meshes, ProgramOp stag
   };
   mlir::OpBuilder ops = mlir::OpBuilder::atBlockEnd(stage.getBody());
   stage.setMeshesAttr(ops.getArrayAttr(meshes));
+  stage->setDiscardableAttrs(whole->getDiscardableAttrDictionary());
   mlir::IRMapping copies;
   for (Operation& op : *whole.getBody()) {
     const bool reads = llvm::all_of(op.getOperands(), is_here);
@@ -52,6 +53,9 @@ void CopyStage(ProgramOp whole, ArrayRef<mlir::Attribute> meshes, ProgramOp stag
     half.setChannelAttr(exchange.getChannelAttr());
     half->setDiscardableAttrs(op.getDiscardableAttrDictionary());
     if (writes) copies.map(op.getResult(0), half.getResult(0));
+  }
+  for (SectionOp section : llvm::make_early_inc_range(stage.getOps<SectionOp>())) {
+    if (section.getNumber() && llvm::isa<SectionOp>(section->getNextNode())) section.erase();
   }
 }
 

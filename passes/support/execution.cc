@@ -1,5 +1,6 @@
 #include "passes/support/execution.h"
 
+#include "passes/memory/arena.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -7,9 +8,10 @@ namespace {
 
 bool IsSource(Operation* op) { return llvm::isa<InputOp, StateOp, ConstantOp>(op); }
 
-// A concat fills its result with a splat directly.
+// These fill their results with a splat directly.
 bool NeedsMemory(Value value) {
-  return !SplatValue(value) || !llvm::all_of(value.getUsers(), llvm::IsaPred<ConcatOp>);
+  return !SplatValue(value) ||
+         !llvm::all_of(value.getUsers(), llvm::IsaPred<ConcatOp, AccumulatorOp>);
 }
 
 }  // namespace
@@ -20,7 +22,10 @@ int StreamOf(Operation* op) {
 }
 
 void SetStream(Operation* op, int stream) {
-  if (stream == kComputeStream) return;
+  if (stream == kComputeStream) {
+    op->removeDiscardableAttr(kStreamAttr);
+    return;
+  }
   op->setDiscardableAttr(kStreamAttr, mlir::Builder(op->getContext()).getI64IntegerAttr(stream));
 }
 
@@ -35,14 +40,18 @@ Storage::Storage(ProgramOp program) {
       buffers_[BufferOf(output.getValue())].lasting = true;
     }
     const auto in_place = op.getAttrOfType<mlir::DenseI64ArrayAttr>(kInPlaceAttr);
+    const auto slots = op.getAttrOfType<mlir::DenseI64ArrayAttr>(kSlotsAttr);
     for (mlir::OpResult result : op.getResults()) {
-      const int64_t shared = IsView(&op) ? 0 : (in_place ? in_place[result.getResultNumber()] : -1);
+      int64_t shared = in_place ? in_place[result.getResultNumber()] : -1;
+      if (IsView(&op) || llvm::isa<CarryOp>(op)) shared = 0;
       if (shared >= 0) {
         const int buffer = BufferOf(op.getOperand(shared));
         indices_[result] = buffer;
       } else if (NeedsMemory(result)) {
         indices_[result] = static_cast<int>(buffers_.size());
-        buffers_.push_back({result, LargestShardBytes(result), IsSource(&op)});
+        Buffer& buffer = buffers_.emplace_back(result, LargestShardBytes(result), IsSource(&op));
+        if (slots) buffer.slots = static_cast<int>(slots[result.getResultNumber()]);
+        if (buffer.slots > 1) buffer.bytes = llvm::alignTo(buffer.bytes, kArenaAlignment);
       }
     }
   }
@@ -58,9 +67,9 @@ Storage::Accesses Storage::AccessesOf(Operation* op) const {
   // Start-up ends before the first step begins.
   const bool at_startup = collective && collective.getKind() == proto::BROADCAST;
   if (at_startup || IsView(op) || IsSource(op) || llvm::isa<OutputOp>(op)) return {};
-  if (auto assign = llvm::dyn_cast<AssignOp>(op)) {
-    const int state = BufferOf(assign.getState());
-    const int value = BufferOf(assign.getValue());
+  if (llvm::isa<AssignOp, CarryOp>(op)) {
+    const int state = BufferOf(op->getOperand(0));
+    const int value = BufferOf(op->getOperand(1));
     return state == value ? Accesses() : Accesses{{value}, {state}};
   }
   Accesses accesses;

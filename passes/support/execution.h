@@ -16,6 +16,8 @@ inline constexpr llvm::StringLiteral kStreamAttr = "apcc.stream";
 inline constexpr llvm::StringLiteral kSignalAttr = "apcc.signal";
 inline constexpr llvm::StringLiteral kInPlaceAttr = "apcc.in_place";
 inline constexpr llvm::StringLiteral kOffsetsAttr = "apcc.offsets";
+// For each result, the copies of its buffer.
+inline constexpr llvm::StringLiteral kSlotsAttr = "apcc.slots";
 
 inline constexpr int kComputeStream = 0;
 inline constexpr int kTransferStream = 1;
@@ -37,6 +39,8 @@ class Storage {
     int64_t bytes = 0;
     // Inputs, outputs, state and constants keep their memory to themselves.
     bool lasting = false;
+    // Each copy has `bytes`.
+    int slots = 1;
   };
   struct Accesses {
     SmallVector<int, 4> reads;

@@ -5,6 +5,7 @@
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
+#include "passes/support/microbatches.h"
 #include "passes/support/traffic.h"
 #include "passes/weights/visits.h"
 #include "passes/weights/zero_layout.h"
@@ -18,7 +19,7 @@ namespace {
 
 class Gatherer {
  public:
-  explicit Gatherer(const proto::Zero& zero) : zero_(zero) {}
+  Gatherer(const proto::Zero& zero, bool loops) : zero_(zero), loops_(loops) {}
 
   void Serve(ArrayRef<Visit> visits) {
     const int64_t ahead = zero_.has_prefetch() ? zero_.prefetch() : 1;
@@ -29,13 +30,15 @@ class Gatherer {
         Held& held = held_[op];
         if (!held.values.contains(copy.getResult()) || IsReleased(copy)) {
           // What is kept exists only once its own visit has begun.
-          const int64_t start = std::max(i - ahead, held.kept ? held.last_visit + 1 : 0);
+          const int64_t start =
+              std::max({i - ahead, visits[i].first_of_call, held.kept ? held.last_visit + 1 : 0});
           Gather(copy, held, visits[start].first, visits[i].first);
         }
         held.last_visit = i;
         for (mlir::OpOperand* operand : operands) {
           mlir::OpBuilder ops(operand->getOwner());
           operand->set(Derive(ops, operand->get(), held.values));
+          if (!IsReleased(copy)) RunOnce(operand->get());
         }
       }
     }
@@ -69,25 +72,42 @@ class Gatherer {
 
     Builder builder(place);
     builder.set_location(copy.getLoc());
-    Value whole =
+    auto gather = [&](Value shards, TensorType type) -> Value {
+      if (shards.getType() == type) return shards;
+      auto reshard = builder.Create<ReshardOp>(type, shards);
+      reshard->setDiscardableAttr(kBucketAttr, builder.ops().getI64IntegerAttr(bucket_));
+      reshard->setDiscardableAttr(kPrefetchAttr, builder.ops().getUnitAttr());
+      return reshard;
+    };
+    const std::optional<TensorType> to_keep = held.kept ? std::nullopt : KeptType(copy);
+    Value shards =
         held.kept ? held.kept : builder.Convert(copy.getParameter(), ElementTypeOf(copy.getType()));
-    if (moves) {
-      auto gather = builder.Create<ReshardOp>(copy.getType(), whole);
-      gather->setDiscardableAttr(kBucketAttr, builder.ops().getI64IntegerAttr(bucket_));
-      gather->setDiscardableAttr(kPrefetchAttr, builder.ops().getUnitAttr());
-      whole = gather;
+    if (to_keep && loops_) {
+      shards = held.kept = gather(shards, *to_keep);
+      RunOnce(shards);
     }
+    Value whole = gather(shards, copy.getType());
     held.values.clear();
     held.values.map(copy.getResult(), whole);
-    if (held.kept || !IsReleased(copy) || !zero_.has_keep_sharded_over()) return;
+    if (!to_keep || loops_) return;
+    builder.ops().setInsertionPoint(use);
+    held.kept = builder.Reshard(whole, *to_keep);
+  }
 
+  // The layout between visits, if it is neither the stored one nor the used one.
+  std::optional<TensorType> KeptType(WorkingCopyOp copy) const {
+    if (!IsReleased(copy) || !zero_.has_keep_sharded_over()) return std::nullopt;
     const Axes axes = GatheredAxes(copy);
     const std::optional<Axes> near =
         InnermostParts(axes, std::gcd(zero_.keep_sharded_over(), GroupSize(axes)));
-    if (!near || *near == axes) return;
-    builder.ops().setInsertionPoint(use);
-    held.kept = builder.Reshard(
-        whole, WithSharding(copy.getType(), NestInnermost(ShardingOf(copy), *near)));
+    if (!near || *near == axes) return std::nullopt;
+    return WithSharding(copy.getType(), NestInnermost(ShardingOf(copy), *near));
+  }
+
+  void RunOnce(Value value) const {
+    Operation* op = RootOf(value).getDefiningOp();
+    if (!loops_ || llvm::isa<StateOp>(op)) return;
+    op->setDiscardableAttr(kOnceAttr, mlir::UnitAttr::get(op->getContext()));
   }
 
   static Value Derive(mlir::OpBuilder& ops, Value value, mlir::IRMapping& known) {
@@ -99,6 +119,7 @@ class Gatherer {
   }
 
   const proto::Zero& zero_;
+  bool loops_;
   llvm::DenseMap<Operation*, Held> held_;
   int64_t bucket_ = 0;
 };
@@ -116,7 +137,7 @@ struct GatherWeightsPass : impl::GatherWeightsPassBase<GatherWeightsPass> {
     // A gather may start before the place where the model declares its parameter.
     Operation* first_other = &*llvm::find_if_not(body, llvm::IsaPred<StateOp>);
     for (StateOp state : llvm::to_vector(program.getOps<StateOp>())) state->moveBefore(first_other);
-    Gatherer gatherer(settings->zero());
+    Gatherer gatherer(settings->zero(), MicrobatchesOf(program) > 1);
     for (const std::vector<Visit>& visits : meshes) gatherer.Serve(visits);
     EraseUnused(body);
   }

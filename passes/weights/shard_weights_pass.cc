@@ -6,6 +6,7 @@
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
+#include "passes/support/microbatches.h"
 #include "passes/weights/layers.h"
 #include "passes/weights/model_state.h"
 #include "passes/weights/zero_layout.h"
@@ -92,7 +93,12 @@ void Shard(const Weight& weight, int layer, const proto::Job& job, const ZeroAxe
   int stage = ZeroStageOf(job, parameter.getName());
   // Below stage 3, ZeRO splits only what training adds.
   if (!is_trained && stage < 3) stage = 0;
-  if (stage == 0 && weight.value == parameter) return;
+  const bool accumulates = MicrobatchesOf(parameter->getParentOfType<ProgramOp>()) > 1;
+  if (stage == 0 && weight.value == parameter && !accumulates) return;
+  // Many small terms would be lost in a 16-bit sum.
+  const bool widens = job.gradient_precision() == proto::ELEMENT_TYPE_UNSPECIFIED
+                          ? accumulates && stage < 2
+                          : job.gradient_precision() == proto::F32;
 
   const ElementType master = ElementTypeOf(parameter.getType());
   auto stored = [&](TensorType used) {
@@ -110,12 +116,13 @@ void Shard(const Weight& weight, int layer, const proto::Job& job, const ZeroAxe
     builder.set_location(parameter.getLoc());
     // Another mesh takes shards, and gathers them as the parameter's own does.
     Value shards = builder.Reshard(parameter, stored(reads.type));
-    const ElementType reduced =
-        job.gradient_precision() == proto::F32 ? master : ElementTypeOf(reads.type);
+    const ElementType reduced = widens ? master : ElementTypeOf(reads.type);
     Value copy = builder.Create<WorkingCopyOp>(reads.type, shards, layer, stage, reduced);
     for (mlir::OpOperand* operand : reads.operands) operand->set(copy);
     if (stage < 3 && reads.type != parameter.getType()) copies.push_back(reads.type);
-    gradients.push_back(WithElementType(stage < 2 ? reads.type : TypeOf(shards), reduced));
+    gradients.push_back(stage < 2
+                            ? WithElementType(reads.type, reduced)
+                            : WithElementType(TypeOf(shards), accumulates ? master : reduced));
   }
   mlir::Builder attributes(parameter.getContext());
   parameter->setDiscardableAttr(kWorkingCopiesAttr, attributes.getTypeArrayAttr(copies));

@@ -2,6 +2,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "passes/support/block_order.h"
+#include "passes/support/microbatches.h"
 
 namespace apcc {
 namespace {
@@ -17,7 +18,12 @@ std::vector<std::vector<Visit>> FindVisits(ProgramOp program) {
   std::vector<std::vector<Visit>> meshes;
   absl::flat_hash_map<Mesh, size_t> numbers;
   llvm::DenseMap<Value, WorkingCopyOp> copies;
+  // For each mesh, the section of its latest visit.
+  std::vector<Operation*> sections;
+  Operation* section = nullptr;
+  const bool loops = MicrobatchesOf(program) > 1;
   for (Operation& op : *program.getBody()) {
+    if (loops && llvm::isa<SectionOp>(op)) section = &op;
     if (auto copy = llvm::dyn_cast<WorkingCopyOp>(op)) copies[copy] = copy;
     for (mlir::OpOperand& operand : op.getOpOperands()) {
       WorkingCopyOp copy = copies.lookup(operand.get());
@@ -28,8 +34,11 @@ std::vector<std::vector<Visit>> FindVisits(ProgramOp program) {
       }
       const auto [entry, added] = numbers.try_emplace(ShardingOf(copy).mesh, meshes.size());
       std::vector<Visit>& visits = added ? meshes.emplace_back() : meshes[entry->second];
-      if (visits.empty() || visits.back().layer != copy.getLayer()) {
-        visits.push_back({copy.getLayer(), &op});
+      sections.resize(meshes.size());
+      if (std::exchange(sections[entry->second], section) != section || visits.empty()) {
+        visits.push_back({copy.getLayer(), &op, std::ssize(visits)});
+      } else if (visits.back().layer != copy.getLayer()) {
+        visits.push_back({copy.getLayer(), &op, visits.back().first_of_call});
       }
       visits.back().reads[copy].push_back(&operand);
     }

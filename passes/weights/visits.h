@@ -13,6 +13,8 @@ namespace apcc {
 struct Visit {
   int64_t layer = 0;
   Operation* first = nullptr;
+  // The first visit of the same call. With micro-batches, no gather is carried from one to another.
+  int64_t first_of_call = 0;
   // By `working_copy`: the operands that are it, or a view or a reshard of it.
   llvm::SmallMapVector<Operation*, SmallVector<mlir::OpOperand*, 2>, 4> reads;
 };
