@@ -108,6 +108,7 @@ std::vector<FlagGroup> JobFlags::Declare() {
       training_.DeclareProblem(),
       training_.DeclareOptimizer(),
       savings_.Declare(),
+      pipeline_.Declare(),
       cluster_.Declare("cpu, with a device for each rank")};
 }
 
@@ -123,6 +124,7 @@ absl::StatusOr<proto::Job> JobFlags::Job() const {
   ABSL_RETURN_IF_ERROR(ApplyParameters(job));
   ABSL_RETURN_IF_ERROR(training_.Apply(job));
   ABSL_RETURN_IF_ERROR(savings_.Apply(job));
+  ABSL_RETURN_IF_ERROR(pipeline_.Apply(job));
   for (const std::string& pattern : keep_outputs_) job.add_keep_outputs(pattern);
   if (!sequence_parallel_.empty()) job.set_sequence_parallel(sequence_parallel_);
   if (bucket_bytes_) job.set_bucket_bytes(*bucket_bytes_);

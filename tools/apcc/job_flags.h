@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "proto/job.pb.h"
 #include "tools/apcc/flag.h"
+#include "tools/apcc/pipeline_flags.h"
 #include "tools/apcc/savings_flags.h"
 #include "tools/apcc/training_flags.h"
 
@@ -57,6 +58,7 @@ class JobFlags {
 
   TrainingFlags training_;
   SavingsFlags savings_;
+  PipelineFlags pipeline_;
   ClusterFlags cluster_;
 };
 
