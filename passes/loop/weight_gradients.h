@@ -8,7 +8,8 @@ namespace apcc::loop {
 
 // Moves the products that lead to no other product and to no other stage, and all that follows
 // from them, into a section of their own. Sums for biases and scales stay, as they are cheap and
-// would keep more alive. `end` is the op after the backward section.
+// would keep more alive, and so does all of a stage that sends nothing. `end` is the op after the
+// backward section.
 void SeparateWeightGradients(SectionOp backward, Operation* end);
 
 }  // namespace apcc::loop

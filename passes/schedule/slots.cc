@@ -76,11 +76,10 @@ class Linker {
     return *llvm::find_if(llvm::reverse(users), [&](int user) { return !IsAside(user); });
   }
 
-  // A receive overlaps the work before it, and a send the work after it.
+  // A transfer overlaps the work that is called after it.
   Span SpanOf(int place) const {
     Span span{place, place};
     if (!IsAside(calls_[place].part)) return span;
-    while (span.first > 0 && IsAside(calls_[span.first].part)) --span.first;
     while (span.last + 1 < std::ssize(calls_) && IsAside(calls_[span.last].part)) ++span.last;
     return span;
   }
