@@ -1,11 +1,26 @@
 #include "compiler/check/batches.h"
 
 #include "absl/status/status_macros.h"
+#include "compiler/compile.h"
 
 namespace apcc {
+namespace {
 
-absl::StatusOr<Batches> Batches::Open(const proto::Program& program, const plan::Plan& plan,
-                                      const CheckOptions& options) {
+// A plan that shows what the inputs index. The numbers of micro-batches and of their rows would
+// pass for bounds.
+proto::Plan WithoutLoop(const proto::Program& program, proto::Job job, const plan::Plan& plan) {
+  if (job.microbatches().count() <= 1) return plan.message();
+  job.clear_microbatches();
+  job.clear_pipeline();
+  job.set_no_evaluation(true);
+  const absl::StatusOr<plan::Plan> plain = Compile(program, job);
+  return plain.ok() ? plain->message() : plan.message();
+}
+
+}  // namespace
+
+absl::StatusOr<Batches> Batches::Open(const proto::Program& program, const proto::Job& job,
+                                      const plan::Plan& plan, const CheckOptions& options) {
   Batches batches(options.batches);
   const std::vector<runtime::TensorSpec> inputs = runtime::InputSpecs(plan);
   std::vector<std::string> paths = options.more_data_paths;
@@ -13,7 +28,8 @@ absl::StatusOr<Batches> Batches::Open(const proto::Program& program, const plan:
   if (!paths.empty()) {
     ABSL_ASSIGN_OR_RETURN(batches.file_, runtime::DataFile::Open(paths, inputs));
   } else if (options.batches.empty() && !inputs.empty()) {
-    batches.synthetic_.emplace(program, plan.message(), inputs, options.session.seed);
+    batches.synthetic_.emplace(program, WithoutLoop(program, job, plan), inputs,
+                               options.session.seed);
   }
   return batches;
 }

@@ -17,8 +17,8 @@ namespace apcc {
 class Batches {
  public:
   // `options` must outlive the result.
-  static absl::StatusOr<Batches> Open(const proto::Program& program, const plan::Plan& plan,
-                                      const CheckOptions& options);
+  static absl::StatusOr<Batches> Open(const proto::Program& program, const proto::Job& job,
+                                      const plan::Plan& plan, const CheckOptions& options);
 
   // Rounded to each input's type, so that both sides get the very same values. Inputs that are made
   // up are new on every call.

@@ -142,9 +142,14 @@ absl::Status CheckReport::status() const {
 
 absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto::Job& job,
                                       const plan::Plan& plan, const CheckOptions& options) {
+  if (job.microbatches().own_statistics() && job.microbatches().count() > 1) {
+    return absl::InvalidArgumentError(
+        "--microbatch-statistics cannot be checked: it changes the result, and the oracle takes "
+        "the whole batch's statistics. Check with --microbatches 1, or compare with PyTorch");
+  }
   proto::Job with_gradients = job;
   with_gradients.set_output_gradients(job.has_optimizer());
-  ABSL_ASSIGN_OR_RETURN(Batches batches, Batches::Open(program, plan, options));
+  ABSL_ASSIGN_OR_RETURN(Batches batches, Batches::Open(program, job, plan, options));
   ABSL_ASSIGN_OR_RETURN(PlanRun run, PlanRun::Create(plan, options.session));
   CheckReport report{.notes = run.session().notes(), .warnings = batches.warnings()};
   std::ranges::copy(run.session().warnings(), std::back_inserter(report.warnings));
