@@ -13,8 +13,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "ir/layout/layout_text.h"
+#include "ir/plan/folded_calls.h"
 #include "ir/plan/footprint.h"
 #include "ir/plan/names.h"
+#include "ir/plan/schedule_text.h"
 #include "ir/plan/stacking.h"
 #include "support/names/names.h"
 
@@ -101,12 +103,16 @@ class ProgramPrinter {
     }
     const bool plain = std::ranges::all_of(
         program_.schedule, [](const Call& call) { return call.microbatch == 0 && call.slot == 0; });
-    auto call_text = [&](std::string* out, const Call& call) {
-      out->append(titles[call.section]);
-      if (!plain) absl::StrAppend(out, "(micro-batch ", call.microbatch, ", slot ", call.slot, ")");
-    };
-    return absl::StrCat(text, "  schedule: ", absl::StrJoin(program_.schedule, ", ", call_text),
-                        "\n");
+    std::vector<CallName> calls;
+    for (const Call& call : program_.schedule) {
+      CallName& name = calls.emplace_back(titles[call.section]);
+      const std::string& kind = program_.sections[call.section].name;
+      if (plain || kind == "prologue" || kind == "update") continue;
+      name.before += " ";
+      name.microbatch = call.microbatch;
+      if (call.slot != call.microbatch) name.after = absl::StrCat(" in slot ", call.slot);
+    }
+    return absl::StrCat(text, "  schedule: ", FoldedCalls(calls, ", "), "\n");
   }
 
  private:
@@ -270,6 +276,7 @@ absl::StatusOr<std::string> PlanText(const Plan& plan, std::optional<int64_t> ra
                     ", with the shapes of rank ", program.rank, ":\n",
                     ProgramPrinter(plan, program, /*with_peers=*/false).Text());
   }
+  if (HasMicrobatches(plan.message())) text += ScheduleText(plan.message());
   return text;
 }
 

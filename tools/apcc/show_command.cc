@@ -1,6 +1,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/plan/plan_text.h"
+#include "ir/plan/schedule_text.h"
 #include "tools/apcc/command.h"
 #include "tools/apcc/evaluating.h"
 #include "tools/apcc/files.h"
@@ -23,6 +24,7 @@ class ShowCommand : public Command {
                         "stage once"},
                        rank_, 0),
            SwitchFlag({"--eval", "", "Print the program that `run --eval` runs"}, evaluation_),
+           SwitchFlag({"--schedule", "", "Only draw the schedule, with a row for each stage"}, schedule_),
            TextFlag({"--why", "GLOB",
                      "Instead, trace the layouts of the values whose names match back to the "
                      "annotations that caused them"},
@@ -31,6 +33,7 @@ class ShowCommand : public Command {
         R"(
   apcc show gpt2.plan
   apcc show gpt2.plan --rank 3 | grep all_reduce
+  apcc show gpt2.plan --schedule
   apcc show gpt2.plan --why 'h.0.mlp.c_fc.bias')"};
   }
 
@@ -38,6 +41,9 @@ class ShowCommand : public Command {
     if (json_ && why_.empty()) return absl::InvalidArgumentError("--json needs --why");
     if (rank_ && !why_.empty()) {
       return absl::InvalidArgumentError("--why is the same for every rank; leave --rank out");
+    }
+    if (schedule_ && (rank_ || !why_.empty())) {
+      return absl::InvalidArgumentError("--schedule draws all stages; leave --rank and --why out");
     }
     if (evaluation_ && !why_.empty()) {
       return absl::InvalidArgumentError("--why explains training's layouts; leave --eval out");
@@ -51,6 +57,7 @@ class ShowCommand : public Command {
  private:
   absl::Status PrintProgram(const plan::Plan& plan, Console& console) const {
     ABSL_ASSIGN_OR_RETURN(const plan::Plan shown, evaluation_ ? EvaluationProgram(plan, plan_path_) : plan);
+    if (schedule_) return console.Print(plan::ScheduleText(shown.message()));
     ABSL_ASSIGN_OR_RETURN(const std::string text, plan::PlanText(shown, rank_));
     return console.Print(text);
   }
@@ -67,6 +74,7 @@ class ShowCommand : public Command {
   std::optional<int64_t> rank_;
   std::string why_;
   bool evaluation_ = false;
+  bool schedule_ = false;
   bool json_ = false;
 };
 
