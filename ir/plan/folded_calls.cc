@@ -52,8 +52,8 @@ std::string FoldedCalls(absl::Span<const CallName> calls, std::string_view separ
     if (loop.repeats == 1) {
       text += calls.front().Text();
     } else {
-      absl::StrAppend(&text, loop.repeats, "x(", FoldedCalls(calls.first(loop.body), separator), ")",
-                      loop.step == 1 ? "" : absl::StrCat("+", loop.step));
+      absl::StrAppend(&text, loop.repeats, "x(", FoldedCalls(calls.first(loop.body), separator),
+                      ")", loop.step == 1 ? "" : absl::StrCat("+", loop.step));
     }
     calls.remove_prefix(loop.repeats * loop.body);
   }

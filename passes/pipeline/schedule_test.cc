@@ -121,7 +121,8 @@ class Ranks {
     if (call.is_transfer) return {{false, problem_.transfers[call.index].from, call.work, m}};
     std::vector<Call> needs;
     if (call.work == Work::kBackward) needs.push_back({false, call.index, Work::kForward, m});
-    if (call.work == Work::kWeightGradient) needs.push_back({false, call.index, Work::kBackward, m});
+    if (call.work == Work::kWeightGradient)
+      needs.push_back({false, call.index, Work::kBackward, m});
     for (int i = 0; i < std::ssize(problem_.transfers); ++i) {
       if (problem_.transfers[i].to == call.index && problem_.transfers[i].work == call.work) {
         needs.push_back({true, i, call.work, m});
@@ -204,8 +205,9 @@ using Texts = std::vector<std::string>;
 TEST(ScheduleTest, TablesAreThoseOfThePapers) {
   const Problem plain = RoundRobin(3, 1, 4);
   EXPECT_EQ(Rows(plain, Calls(plain, kGpipe)), Texts(3, "F0 F1 F2 F3 B0 B1 B2 B3"));
-  EXPECT_EQ(Rows(plain, Calls(plain, k1f1b)),
-            (Texts{"F0 F1 F2 B0 F3 B1 B2 B3", "F0 F1 B0 F2 B1 F3 B2 B3", "F0 B0 F1 B1 F2 B2 F3 B3"}));
+  EXPECT_EQ(
+      Rows(plain, Calls(plain, k1f1b)),
+      (Texts{"F0 F1 F2 B0 F3 B1 B2 B3", "F0 F1 B0 F2 B1 F3 B2 B3", "F0 B0 F1 B1 F2 B2 F3 B3"}));
   EXPECT_EQ(Rows(plain, Calls(plain, kZeroBubble)),
             (Texts{"F0 F1 F2 B0 W0 F3 B1 W1 B2 W2 B3 W3", "F0 F1 B0 F2 B1 W0 F3 B2 W1 B3 W2 W3",
                    "F0 B0 F1 B1 F2 B2 W0 F3 B3 W1 W2 W3"}));
@@ -370,8 +372,9 @@ TEST(ScheduleTest, NamesWhatIsWrongWithATable) {
   EXPECT_EQ(error({"F0 F1 F0.0", good}), "pipeline.table, row 0: 'F0.0' is there twice");
   EXPECT_EQ(error({good, "F2"}),
             "pipeline.table, row 1: 'F2' names micro-batch 2, but the last is 1");
-  EXPECT_EQ(error({good, "F0.1"}),
-            "pipeline.table, row 1: 'F0.1' names virtual stage 1, but the last of these ranks is 0");
+  EXPECT_EQ(
+      error({good, "F0.1"}),
+      "pipeline.table, row 1: 'F0.1' names virtual stage 1, but the last of these ranks is 0");
   EXPECT_EQ(error({good, "F0 F1 B0 B1 W0 W1"}),
             "pipeline.table, row 0: 'W0' is missing; a table has W for every B or for none");
   for (const char* word : {"X0", "F", "F-1", "F0.", ".", "F0.0.0", "F99999999999", "0"}) {

@@ -24,7 +24,8 @@ class ShowCommand : public Command {
                         "stage once"},
                        rank_, 0),
            SwitchFlag({"--eval", "", "Print the program that `run --eval` runs"}, evaluation_),
-           SwitchFlag({"--schedule", "", "Only draw the schedule, with a row for each stage"}, schedule_),
+           SwitchFlag({"--schedule", "", "Only draw the schedule, with a row for each stage"},
+                      schedule_),
            TextFlag({"--why", "GLOB",
                      "Instead, trace the layouts of the values whose names match back to the "
                      "annotations that caused them"},
@@ -56,7 +57,8 @@ class ShowCommand : public Command {
 
  private:
   absl::Status PrintProgram(const plan::Plan& plan, Console& console) const {
-    ABSL_ASSIGN_OR_RETURN(const plan::Plan shown, evaluation_ ? EvaluationProgram(plan, plan_path_) : plan);
+    ABSL_ASSIGN_OR_RETURN(const plan::Plan shown,
+                          evaluation_ ? EvaluationProgram(plan, plan_path_) : plan);
     if (schedule_) return console.Print(plan::ScheduleText(shown.message()));
     ABSL_ASSIGN_OR_RETURN(const std::string text, plan::PlanText(shown, rank_));
     return console.Print(text);
