@@ -10,7 +10,7 @@ namespace {
 
 // The most ops in a row that each segment repeats for a value that they share.
 constexpr int kLongestShared = 32;
-// A sum of at least this many elements on each rank is a statistic.
+// A sum of at least this many elements, over all ranks, is a statistic.
 constexpr int64_t kStatisticTerms = 32;
 
 bool IsPartial(Value value) {
@@ -30,8 +30,8 @@ bool ReducesStatistic(ReshardOp op) {
   while (maker->getNumOperands() > 0 && IsPartial(maker->getOperand(0))) {
     maker = maker->getOperand(0).getDefiningOp();
   }
-  return llvm::isa<ReduceOp>(maker) &&
-         HeldBytes(maker->getOperand(0)) >= kStatisticTerms * HeldBytes(op);
+  return llvm::isa<ReduceOp>(maker) && TypeOf(maker->getOperand(0)).getNumElements() >=
+                                           kStatisticTerms * op.getType().getNumElements();
 }
 
 bool MayRepeat(Operation* op) {
