@@ -10,6 +10,9 @@
 #include "compiler/select_values.h"
 #include "ir/dialect/builder.h"
 #include "ir/layout/layout_text.h"
+#include "passes/stages/distribute.h"
+#include "passes/stages/module_meshes.h"
+#include "passes/stages/stage_meshes.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -38,12 +41,13 @@ absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::s
 }
 
 // Returns the value that all users see from now on.
-Value Constrain(Value value, MeshAttr mesh, const proto::ValueAnnotation& annotation) {
+ConstraintOp Constrain(Value value, MeshAttr mesh, const std::string& spec,
+                       const std::string& pattern) {
   Builder builder(value.getDefiningOp());
   builder.ops().setInsertionPointAfterValue(value);
-  auto constraint = builder.Create<ConstraintOp>(value.getType(), value, mesh,
-                                                 builder.ops().getStringAttr(annotation.spec()),
-                                                 builder.ops().getStringAttr(annotation.pattern()));
+  auto constraint =
+      builder.Create<ConstraintOp>(value.getType(), value, mesh, builder.ops().getStringAttr(spec),
+                                   builder.ops().getStringAttr(pattern));
   ReadThrough(value, constraint);
   return constraint;
 }
@@ -156,11 +160,19 @@ absl::Status AnnotateValues(const proto::Program& program, const proto::Job& job
     if (found == chosen.end()) continue;
     const proto::ValueAnnotation& annotation = *found->second;
     ABSL_ASSIGN_OR_RETURN(const MeshAttr mesh, FindMesh(meshes, annotation.mesh()));
+    const bool any_mesh = annotation.mesh().empty() && stages::PlacesModulesOnMeshes(job);
+    const std::string spec =
+        any_mesh ? stages::SpecOn(mesh, annotation.spec(), meshes) : annotation.spec();
     ABSL_RETURN_IF_ERROR(
         CheckSpec(absl::StrCat("'", name, "', which matches '", annotation.pattern(), "'"), value,
-                  mesh, annotation.spec()));
+                  mesh, spec));
     Value latest = constrained.lookup_or(value, value);
-    constrained[value] = Constrain(latest, mesh, annotation);
+    ConstraintOp constraint = Constrain(latest, mesh, spec, annotation.pattern());
+    if (any_mesh) {
+      constraint->setDiscardableAttr(stages::kAnyMeshAttr,
+                                     mlir::StringAttr::get(mesh.getContext(), annotation.spec()));
+    }
+    constrained[value] = constraint;
   }
   return absl::OkStatus();
 }
@@ -169,13 +181,19 @@ absl::Status AnnotateValues(const proto::Program& program, const proto::Job& job
 
 absl::Status Annotate(const proto::Program& program, const proto::Job& job,
                       absl::Span<const Mesh> meshes, LoweredProgram& lowered) {
-  mlir::MLIRContext* context = lowered.module->getContext();
-  SmallVector<mlir::Attribute> attributes;
-  for (const Mesh& mesh : meshes) attributes.push_back(MeshAttr::get(context, mesh));
-  const auto mesh_list = mlir::ArrayAttr::get(context, attributes);
-  (*lowered.module->getOps<ProgramOp>().begin()).setMeshesAttr(mesh_list);
+  ProgramOp annotated = *lowered.module->getOps<ProgramOp>().begin();
+  stages::ListMeshes(annotated, stages::LayoutMeshes(meshes, job.pipeline()));
+  const mlir::ArrayAttr mesh_list = annotated.getMeshesAttr();
   ABSL_RETURN_IF_ERROR(AnnotateOps(job, lowered, mesh_list));
   return AnnotateValues(program, job, lowered, mesh_list);
+}
+
+std::vector<Mesh> ListedMeshes(ProgramOp program) {
+  std::vector<Mesh> meshes;
+  for (MeshAttr mesh : program.getMeshesAttr().getAsRange<MeshAttr>()) {
+    meshes.push_back(mesh.getMesh());
+  }
+  return meshes;
 }
 
 }  // namespace apcc

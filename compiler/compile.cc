@@ -17,6 +17,7 @@
 #include "ir/plan/verifier.h"
 #include "mlir/Support/Timing.h"
 #include "passes/recompute/module_patterns.h"
+#include "passes/stages/pins.h"
 
 namespace apcc {
 namespace {
@@ -57,6 +58,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     const mlir::TimingScope scope = timing.nest("Import");
     ABSL_RETURN_IF_ERROR(workspace.Import(program, job));
     ABSL_RETURN_IF_ERROR(CheckRecomputedModules(program, job));
+    ABSL_RETURN_IF_ERROR(stages::CheckPlacedModules(workspace.source(), job));
     ABSL_RETURN_IF_ERROR(Annotate(workspace.source(), job, meshes, workspace.lowered()));
   }
   const OtherNames other_names = FindOtherNames(workspace.lowered());
@@ -76,6 +78,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   };
   ABSL_RETURN_IF_ERROR(run("Layouts", AddLayoutPasses));
   const std::vector<ExplainedValue> explanation = TakeExplanation(workspace.program());
+  const std::vector<Mesh> stage_meshes = ListedMeshes(workspace.program());
   const EvaluationCompiler evaluation(program, job, meshes, cluster, workspace);
   ABSL_RETURN_IF_ERROR(run("Global program", AddStepPasses));
   const double model_flops = MatmulFlops(workspace.program());
@@ -93,7 +96,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   auto emit = [&]() -> absl::StatusOr<plan::Plan> {
     mlir::TimingScope scope = timing.nest("Emit");
     proto::Plan message =
-        EmitPlan(workspace.module(), workspace.source(), meshes, explanation, other_names);
+        EmitPlan(workspace.module(), workspace.source(), stage_meshes, explanation, other_names);
     message.mutable_notes()->Assign(notes.begin(), notes.end());
     *message.mutable_job() = job;
     *message.mutable_cluster() = cluster.message();

@@ -12,6 +12,7 @@
 #include "compiler/evaluation_sharing.h"
 #include "compiler/pass_pipeline.h"
 #include "passes/passes.h"
+#include "passes/stages/known_stages.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -53,7 +54,8 @@ EvaluationCompiler::EvaluationCompiler(const proto::Program& program, const prot
   if (!job.has_optimizer() || job.no_evaluation()) return;
   forward_ = training.module().clone();
   absl::flat_hash_set<std::string> given;
-  for (OutputOp output : training.program().getOps<OutputOp>()) given.insert(output.getName().str());
+  for (OutputOp output : training.program().getOps<OutputOp>())
+    given.insert(output.getName().str());
   for (const std::string& name : training.source().outputs()) {
     if (given.insert(name).second) other_outputs_.push_back(name);
   }
@@ -96,16 +98,22 @@ absl::Status EvaluationCompiler::Add(proto::Plan& plan) const {
 
 // In training's module these outputs would sway the layouts, and keep an attention whose weights
 // they are from being fused. So the model is laid out once more.
-absl::StatusOr<proto::Plan> EvaluationCompiler::WithOtherOutputs(const proto::Plan& training) const {
+absl::StatusOr<proto::Plan> EvaluationCompiler::WithOtherOutputs(
+    const proto::Plan& training) const {
   proto::Job job = job_;
   job.mutable_keep_outputs()->Add(other_outputs_.begin(), other_outputs_.end());
   Workspace workspace;
   ABSL_RETURN_IF_ERROR(workspace.Import(program_, job));
   ABSL_RETURN_IF_ERROR(Annotate(workspace.source(), job, meshes_, workspace.lowered()));
+  ProgramOp trained = *forward_.get().getOps<ProgramOp>().begin();
+  if (!job.pipeline().axis().empty()) stages::CopyStages(trained, workspace.program());
   ABSL_RETURN_IF_ERROR(RunPasses(workspace, workspace.module(), [&](mlir::PassManager& passes) {
     AddLayoutPasses(passes, job, cluster_);
   }));
   TakeExplanation(workspace.program());
+  if (ListedMeshes(workspace.program()) != ListedMeshes(trained)) {
+    return absl::FailedPreconditionError("that would visit the meshes in another order");
+  }
   ABSL_ASSIGN_OR_RETURN(proto::Plan evaluation, Lower(workspace, workspace.module()));
   ABSL_RETURN_IF_ERROR(CheckCanShare(training, evaluation));
   if (const int64_t growth = PeakGrowth(training, evaluation);
@@ -117,6 +125,7 @@ absl::StatusOr<proto::Plan> EvaluationCompiler::WithOtherOutputs(const proto::Pl
 
 absl::StatusOr<proto::Plan> EvaluationCompiler::Lower(Workspace& workspace,
                                                       mlir::ModuleOp forward) const {
+  const std::vector<Mesh> meshes = ListedMeshes(*forward.getOps<ProgramOp>().begin());
   const size_t earlier_notes = workspace.notes().size();
   ABSL_RETURN_IF_ERROR(RunPasses(workspace, forward, [](mlir::PassManager& passes) {
     passes.addNestedPass<ProgramOp>(createEvaluationPass());
@@ -134,7 +143,7 @@ absl::StatusOr<proto::Plan> EvaluationCompiler::Lower(Workspace& workspace,
   ABSL_RETURN_IF_ERROR(RunPasses(workspace, forward, [&](mlir::PassManager& passes) {
     AddLocalPasses(passes, job, cluster_);
   }));
-  proto::Plan plan = EmitPlan(forward, workspace.source(), meshes_, {}, {});
+  proto::Plan plan = EmitPlan(forward, workspace.source(), meshes, {}, {});
   plan.mutable_notes()->Assign(notes.begin(), notes.end());
   plan.set_model_flops(flops);
   return plan;

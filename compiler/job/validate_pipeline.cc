@@ -31,7 +31,7 @@ absl::Status ValidateMicrobatches(const proto::Microbatches& microbatches) {
   return absl::OkStatus();
 }
 
-absl::Status ValidateSchedule(const proto::Pipeline& pipeline, size_t meshes) {
+absl::Status ValidateSchedule(const proto::Pipeline& pipeline) {
   if (!proto::Pipeline::Schedule_IsValid(pipeline.schedule())) {
     return Invalid("`schedule` is ", pipeline.schedule(),
                    "; it must be GPIPE, ONE_F_ONE_B, INTERLEAVED or ZERO_BUBBLE");
@@ -39,9 +39,6 @@ absl::Status ValidateSchedule(const proto::Pipeline& pipeline, size_t meshes) {
   if (pipeline.virtual_stages() < 0 || pipeline.virtual_stages() > kMaxVirtualStages) {
     return Invalid("--virtual-stages is ", pipeline.virtual_stages(), "; it must be from 1 to ",
                    kMaxVirtualStages);
-  }
-  if (pipeline.virtual_stages() > 1 && pipeline.axis().empty() && meshes == 1) {
-    return Invalid("--virtual-stages needs a pipeline; name its axis with --pipeline");
   }
   return absl::OkStatus();
 }
@@ -120,7 +117,7 @@ absl::Status ValidateMesh(const proto::ModuleSettings& module, const proto::Pipe
 absl::Status ValidatePipeline(const proto::Job& job, absl::Span<const Mesh> meshes) {
   const proto::Pipeline& pipeline = job.pipeline();
   ABSL_RETURN_IF_ERROR(ValidateMicrobatches(job.microbatches()));
-  ABSL_RETURN_IF_ERROR(ValidateSchedule(pipeline, meshes.size()));
+  ABSL_RETURN_IF_ERROR(ValidateSchedule(pipeline));
   ABSL_ASSIGN_OR_RETURN(const int64_t workers, SizeOfAxis(pipeline.axis(), meshes));
   if (workers > 1) ABSL_RETURN_IF_ERROR(CheckSplitsNothing(job, pipeline.axis()));
   for (const proto::ModuleSettings& module : job.modules()) {

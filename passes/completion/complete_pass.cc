@@ -6,7 +6,9 @@
 #include "passes/completion/propagation.h"
 #include "passes/partition/owned_rows.h"
 #include "passes/passes.h"
+#include "passes/stages/module_meshes.h"
 #include "passes/support/cluster_option.h"
+#include "passes/support/job_option.h"
 
 namespace apcc {
 
@@ -60,6 +62,9 @@ bool IsOnlyReader(Operation* reader, Value value) {
 
 class ProgramGraph {
  public:
+  // `placed` has the meshes of ops, if the job places modules.
+  explicit ProgramGraph(llvm::DenseMap<Operation*, MeshAttr> placed) : placed_(std::move(placed)) {}
+
   mlir::LogicalResult Add(Operation* op) {
     if (op->getNumResults() != 1 || IsFreeToMake(op)) return mlir::success();
     Value result = op->getResult(0);
@@ -77,6 +82,7 @@ class ProgramGraph {
       node.free_sum = node.rule.operands[1][0][0];
     }
     const auto annotation = op->getAttrOfType<AnnotationAttr>(kAnnotationAttr);
+    if (const MeshAttr mesh = placed_.lookup(op)) node.mesh = mesh.getMesh();
     if (annotation) node.mesh = annotation.getMesh().getMesh();
     for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
       node.operands.push_back(
@@ -120,6 +126,7 @@ class ProgramGraph {
     return mlir::success();
   }
 
+  llvm::DenseMap<Operation*, MeshAttr> placed_;
   completion::Graph graph_;
   std::vector<Operation*> ops_;
   llvm::DenseMap<Value, int> nodes_;
@@ -228,7 +235,9 @@ struct CompletePass : impl::CompletePassBase<CompletePass> {
       const auto annotation = op.getAttrOfType<AnnotationAttr>(kAnnotationAttr);
       if (annotation && mlir::failed(ExpandAnnotation(&op, annotation))) return mlir::failure();
     }
-    ProgramGraph described;
+    const std::optional<proto::Job> settings = JobFromOption(job.getValue(), program);
+    if (!settings) return mlir::failure();
+    ProgramGraph described(stages::PlaceModules(program, *settings));
     for (Operation& op : llvm::make_early_inc_range(body)) {
       if (mlir::failed(described.Add(&op))) return mlir::failure();
     }

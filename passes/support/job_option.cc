@@ -6,7 +6,8 @@
 namespace apcc {
 
 std::string JobToOption(proto::Job job) {
-  job.clear_meshes();
+  // The IR has only the first stage of a mesh that holds a pipeline.
+  if (job.pipeline().axis().empty()) job.clear_meshes();
   job.clear_shard();
   job.clear_ops();
   std::string text;

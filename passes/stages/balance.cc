@@ -1,0 +1,144 @@
+#include "passes/stages/balance.h"
+
+#include <algorithm>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "passes/pipeline/schedule.h"
+#include "passes/recompute/segments.h"
+#include "passes/stages/cuts.h"
+#include "passes/stages/layers.h"
+#include "passes/stages/stage_meshes.h"
+#include "passes/support/microbatches.h"
+#include "support/names/names.h"
+
+namespace apcc::stages {
+namespace {
+
+// Of a longer pipeline, the summary lists half as many at each end.
+constexpr int kMostListed = 16;
+
+// For each stage, under the job's schedule.
+std::vector<int> CountInFlight(int stages, int workers, int microbatches, const proto::Job& job) {
+  using pipeline::Work;
+  std::vector<int> most(stages, 1);
+  if (!job.has_optimizer() || microbatches == 1) return most;
+  pipeline::Problem problem{.microbatches = microbatches};
+  for (int stage = 0; stage < stages; ++stage) {
+    problem.chunks.push_back({.worker = stage % workers, .forward_to_weight_bytes = 1});
+    if (stage == 0) continue;
+    problem.transfers.push_back({Work::kForward, stage - 1, stage});
+    problem.transfers.push_back({Work::kBackward, stage, stage - 1});
+  }
+  const absl::StatusOr<std::vector<pipeline::Call>> calls = Schedule(problem, job.pipeline());
+  // A job's table is judged later, by the transfers that there really are.
+  if (!calls.ok()) return std::vector<int>(stages, microbatches);
+  // Zero-bubble puts weight gradients off only as far as 1F1B's memory allows.
+  const Work last = job.pipeline().table().empty() || !pipeline::SplitsBackward(job.pipeline())
+                        ? Work::kBackward
+                        : Work::kWeightGradient;
+  std::vector<int> now(stages);
+  for (const pipeline::Call& call : *calls) {
+    if (call.is_transfer) continue;
+    if (call.work == Work::kForward)
+      most[call.index] = std::max(most[call.index], ++now[call.index]);
+    if (call.work == last) --now[call.index];
+  }
+  return most;
+}
+
+bool CrossesNodes(const Mesh& mesh, const proto::Job& job, const Cluster& cluster) {
+  const AxisRef axis = mesh.WholeAxis(mesh.FindAxis(job.pipeline().axis()).value_or(0));
+  return cluster.SpreadOf(mesh.Group(mesh.ranks().front(), {axis})).nodes > 1;
+}
+
+absl::Status CannotCut(ArrayRef<LayerOps> layers, int64_t stages) {
+  if (llvm::any_of(layers, [](const LayerOps& layer) { return layer.stage.has_value(); })) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the modules that the job places leave one of the ", stages,
+        " stages without a layer; place a module in each, or leave enough layers between them"));
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the pipeline has ", stages, " stages, virtual ones included, but the model has only ",
+      layers.size(), layers.size() == 1 ? " layer" : " layers",
+      " to share among them; use a shorter axis or fewer --virtual-stages"));
+}
+
+// The modules of the first and the last parameter that the layers read.
+std::string DescribeLayers(const ModelGraph& graph, ArrayRef<LayerOps> layers) {
+  std::string first;
+  std::string last;
+  for (const LayerOps& layer : layers) {
+    for (const int n : layer.ops) {
+      const auto* parameter = llvm::find_if(
+          graph[n].sources, [&](int source) { return IsParameter(graph[source].op); });
+      if (parameter == graph[n].sources.end() || llvm::isa<AttentionOp>(graph[n].op)) continue;
+      last = SourceNameOf(graph[n].op->getLoc()).module;
+      if (last.empty()) last = llvm::cast<StateOp>(graph[*parameter].op).getName();
+      if (first.empty()) first = last;
+    }
+  }
+  if (first.empty()) return Quoted(SourceNameOf(graph[layers[0].ops[0]].op->getLoc()).name);
+  return first == last ? Quoted(first) : absl::StrCat(Quoted(first), " to ", Quoted(last));
+}
+
+std::string Summarize(const ModelGraph& graph, ArrayRef<LayerOps> layers, const Chain& chain,
+                      ArrayRef<int> bounds) {
+  const int stages = static_cast<int>(bounds.size()) - 1;
+  std::vector<double> before = {0};
+  for (const Layer& layer : chain.layers) {
+    before.push_back(before.back() + static_cast<double>(layer.time));
+  }
+  std::string text = absl::StrCat("the ", stages, " stages, with their shares of the work, are ");
+  for (int stage = 0; stage < stages; ++stage) {
+    if (stage >= kMostListed / 2 && stage < stages - (kMostListed / 2)) {
+      if (stage == kMostListed / 2) text += "; ...";
+      continue;
+    }
+    const int begin = bounds[stage];
+    const int end = bounds[stage + 1];
+    absl::StrAppendFormat(&text, "%s%d: %s (%.1f%%)", stage == 0 ? "" : "; ", stage,
+                          DescribeLayers(graph, layers.slice(begin, end - begin)),
+                          100 * (before[end] - before[begin]) / std::max(before.back(), 1.0));
+  }
+  return text;
+}
+
+}  // namespace
+
+absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph, const Mesh& mesh,
+                                      const proto::Job& job, const Cluster& cluster) {
+  const int64_t stages = StageCount(mesh, job.pipeline());
+  const Pins pins = FindPins(graph, job);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<LayerOps> layers, FindLayers(graph, pins, stages));
+  if (std::ssize(layers) < stages) return CannotCut(layers, stages);
+
+  Workers workers{WorkerCount(mesh, job.pipeline()), cluster.memory_bytes()};
+  workers.in_flight =
+      CountInFlight(static_cast<int>(stages), workers.count, MicrobatchesOf(program), job);
+  CostSettings settings{job, cluster, ShardingOf(graph[layers[0].ops[0]].op->getResult(0)).mesh,
+                        CrossesNodes(mesh, job, cluster)};
+  Chain chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
+  std::optional<Cuts> cuts = FindCuts(chain, workers);
+  if (cuts && cuts->score.peak_bytes > workers.memory_bytes &&
+      AsksFor(job, proto::RECOMPUTE_AUTO)) {
+    settings.recomputes_all = true;
+    chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
+    cuts = FindCuts(chain, workers);
+  }
+  if (!cuts) return CannotCut(layers, stages);
+
+  Places places(graph.size(), kNowhere);
+  for (int stage = 0; stage < stages; ++stage) {
+    for (int layer = cuts->bounds[stage]; layer < cuts->bounds[stage + 1]; ++layer) {
+      for (const int n : layers[layer].ops) places[n] = stage;
+    }
+  }
+  PlaceTheRest(graph, places);
+  return Balance{std::move(places), Summarize(graph, layers, chain, cuts->bounds)};
+}
+
+}  // namespace apcc::stages
