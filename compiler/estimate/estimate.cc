@@ -26,13 +26,26 @@ using plan::Timeline;
 // Sums of bytes are kept as doubles, which cannot overflow.
 int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
 
+// Whether the plan's meshes are the stages along an axis of the job's one mesh.
+bool HasStageAxis(const Plan& plan) {
+  const proto::Job& job = plan.message().job();
+  return !job.pipeline().axis().empty() && job.meshes_size() == 1;
+}
+
 std::string AxisName(const Plan& plan, const Mesh& mesh, size_t axis) {
   const std::string& name = mesh.axes()[axis].name;
-  return plan.meshes().size() > 1 ? absl::StrCat(mesh.name(), ".", name) : name;
+  return plan.meshes().size() > 1 && !HasStageAxis(plan) ? absl::StrCat(mesh.name(), ".", name)
+                                                         : name;
 }
 
 std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
   std::vector<Mesh::Axis> axes;
+  if (HasStageAxis(plan)) {
+    for (const proto::Mesh::Axis& axis : plan.message().job().meshes(0).axes()) {
+      axes.push_back({axis.name(), axis.size()});
+    }
+    return axes;
+  }
   for (const Mesh& mesh : plan.meshes()) {
     for (size_t a = 0; a < mesh.axes().size(); ++a) {
       axes.push_back({AxisName(plan, mesh, a), mesh.axes()[a].size});
@@ -44,6 +57,10 @@ std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
 // In the mesh's order. A part of an axis goes by the name of the axis.
 std::vector<std::string> AxisNames(const Plan& plan, const Collective& collective) {
   const Mesh& mesh = plan.meshes()[collective.mesh];
+  if (HasStageAxis(plan) && collective.kind == proto::SEND_RECV &&
+      plan.shardings()[collective.moves[0].to].mesh != mesh) {
+    return {plan.message().job().pipeline().axis()};
+  }
   std::vector<std::string> names;
   for (int a = 0; a < std::ssize(mesh.axes()); ++a) {
     if (std::ranges::count(collective.axes, a, &AxisRef::axis) > 0) {

@@ -83,6 +83,7 @@ class ProgramGraph {
     }
     const auto annotation = op->getAttrOfType<AnnotationAttr>(kAnnotationAttr);
     if (const MeshAttr mesh = placed_.lookup(op)) node.mesh = mesh.getMesh();
+    node.follows_names = !placed_.empty();
     if (annotation) node.mesh = annotation.getMesh().getMesh();
     for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
       node.operands.push_back(

@@ -35,6 +35,8 @@ struct Node {
   // What the user fixed. A node with a spec is a source, or passes its one operand on unchanged.
   std::optional<Mesh> mesh;
   std::optional<ShardingSpec> spec;
+  // A layout from another mesh carries over along axes of the same name, even if sizes differ.
+  bool follows_names = false;
 };
 
 // In program order.

@@ -72,7 +72,7 @@ class Chooser {
     for (size_t i = 0; i < node_.operands.size(); ++i) {
       if (node_.operands[i].node == Node::kConstant) continue;
       voices.emplace_back(&node_.rule.operands[i],
-                          Translate(layouts_[node_.operands[i].node], layout_.mesh));
+                          Carried(node_, layouts_[node_.operands[i].node], layout_.mesh));
       if (node_.operands[i].fixed) fixed.Adopt(*voices.back().first, voices.back().second.dims);
     }
     // A spec's node only names a layout, so its own comes first.
@@ -134,7 +134,7 @@ class Chooser {
     for (int i = 0; i < std::ssize(node_.operands); ++i) {
       const int source = node_.operands[i].node;
       if (source == Node::kConstant) continue;
-      total += seconds(unavoidable_too ? layouts_[source] : Translate(layouts_[source], mesh),
+      total += seconds(unavoidable_too ? layouts_[source] : Carried(node_, layouts_[source], mesh),
                        assignment.Operand(mesh, i), graph_[source].type);
     }
     Sharding produced = assignment.Result(mesh);
@@ -166,6 +166,30 @@ Axes AddedAxes(const DimLayout& coarser, const DimLayout& finer) {
   if (coarser == finer) return {};
   Axes added = AxesNotIn(finer.axes(), coarser.axes());
   return coarser.IsWhole() || finer.Without(added) == coarser ? added : Axes();
+}
+
+Sharding Carried(const Node& node, const Sharding& layout, const Mesh& mesh) {
+  if (!node.follows_names || layout.mesh == mesh) return Translate(layout, mesh);
+  Sharding result{mesh};
+  for (const DimLayout& dim : layout.dims) {
+    DimLayout::Factors factors;
+    for (const Factor& factor : dim.factors()) {
+      Axes& axes = factors.emplace_back(Factor{factor.size, {}}).axes;
+      for (const AxisRef& ref : factor.axes) {
+        const Mesh::Axis& axis = layout.mesh.axes()[ref.axis];
+        const std::optional<int> found = mesh.FindAxis(axis.name);
+        if (!found) continue;
+        const AxisRef whole = mesh.WholeAxis(*found);
+        if (whole.size == axis.size) {
+          axes.push_back({*found, ref.size, ref.stride});
+        } else if (ref.size == axis.size && whole.size > 1) {
+          axes.push_back(whole);
+        }
+      }
+    }
+    result.dims.emplace_back(factors);
+  }
+  return result;
 }
 
 void Absorb(const FactorRule& rule, Assignment& assignment, const TensorFactors& tensor,

@@ -15,6 +15,9 @@ bool IsOpen(const Node& node, size_t dim);
 // The axes that `finer` adds, if it only cuts the chunks of `coarser` further.
 Axes AddedAxes(const DimLayout& coarser, const DimLayout& finer);
 
+// What a layout means on `mesh`, which is the node's or that of one of its operands.
+Sharding Carried(const Node& node, const Sharding& layout, const Mesh& mesh);
+
 // Adopts a tensor's layout, also where that cuts a factor further than the assignment does.
 void Absorb(const FactorRule& rule, Assignment& assignment, const TensorFactors& tensor,
             absl::Span<const DimLayout> dims);

@@ -151,8 +151,9 @@ class Propagation {
   bool LearnFromUses(int n) {
     bool grew = false;
     for (const Use& use : uses_[n]) {
-      const Sharding wanted = Translate(
-          Current(use.node).Operand(layouts_[use.node].mesh, use.operand), layouts_[n].mesh);
+      const Sharding wanted =
+          Carried(graph_[use.node], Current(use.node).Operand(layouts_[use.node].mesh, use.operand),
+                  layouts_[n].mesh);
       for (size_t d = 0; d < wanted.dims.size(); ++d) {
         if (AddedAxes(layouts_[n].dims[d], wanted.dims[d]).empty()) continue;
         Sharding offer = layouts_[n];
@@ -168,7 +169,7 @@ class Propagation {
 
   bool Accepts(const Use& use, const Sharding& offer, size_t dim) {
     const Mesh& mesh = layouts_[use.node].mesh;
-    const Sharding local = Translate(offer, mesh);
+    const Sharding local = Carried(graph_[use.node], offer, mesh);
     const Assignment& before = Current(use.node);
     const TensorFactors& factors = graph_[use.node].rule.operands[use.operand];
     if (before.LayoutOf(factors[dim]) == local.dims[dim]) return true;
