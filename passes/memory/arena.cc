@@ -1,16 +1,20 @@
 #include "passes/memory/arena.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
+#include <initializer_list>
 #include <iterator>
 #include <map>
-#include <numeric>
 #include <queue>
 #include <set>
 #include <utility>
 
 namespace apcc {
 namespace {
+
+// A buffer is small if the largest that comes and goes is this many times its size.
+constexpr int64_t kSmallRatio = 16;
 
 class FreeList {
  public:
@@ -66,30 +70,64 @@ int64_t Aligned(int64_t bytes) {
   return (bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
 }
 
-}  // namespace
-
-ArenaLayout PackArena(absl::Span<const Lifetime> buffers) {
-  std::vector<size_t> order(buffers.size());
-  std::iota(order.begin(), order.end(), 0);
+// Best fit in order of birth. Gives the chosen buffers offsets from `base` on, and returns the end.
+int64_t Place(absl::Span<const Lifetime> buffers, std::vector<size_t> chosen, int64_t base,
+              std::vector<int64_t>& offsets) {
   // Among buffers born together the longest-lived go lowest, so that gaps open at the top.
-  std::ranges::stable_sort(order, {},
+  std::ranges::stable_sort(chosen, {},
                            [&](size_t i) { return std::pair(buffers[i].first, -buffers[i].last); });
-
-  ArenaLayout layout{std::vector<int64_t>(buffers.size())};
   FreeList gaps;
   using Death = std::pair<int, size_t>;
   std::priority_queue<Death, std::vector<Death>, std::greater<>> live;
-  for (size_t i : order) {
-    if (buffers[i].bytes == 0) continue;
+  for (size_t i : chosen) {
     for (; !live.empty() && live.top().first < buffers[i].first; live.pop()) {
       const size_t dead = live.top().second;
-      gaps.Release(layout.offsets[dead], Aligned(buffers[dead].bytes));
+      gaps.Release(offsets[dead] - base, Aligned(buffers[dead].bytes));
     }
-    layout.offsets[i] = gaps.Take(Aligned(buffers[i].bytes));
+    offsets[i] = base + gaps.Take(Aligned(buffers[i].bytes));
     live.emplace(buffers[i].last, i);
   }
-  layout.bytes = gaps.end();
+  return base + gaps.end();
+}
+
+// Packs each zone by itself, above the one before.
+ArenaLayout Stack(absl::Span<const Lifetime> buffers,
+                  std::initializer_list<std::vector<size_t>> zones) {
+  ArenaLayout layout{std::vector<int64_t>(buffers.size())};
+  for (const std::vector<size_t>& zone : zones) {
+    layout.bytes = Place(buffers, zone, layout.bytes, layout.offsets);
+  }
   return layout;
+}
+
+}  // namespace
+
+ArenaLayout PackArena(absl::Span<const Lifetime> buffers) {
+  Lifetime span = buffers.empty() ? Lifetime{} : buffers.front();
+  std::vector<Lifetime> backwards;
+  backwards.reserve(buffers.size());
+  for (const Lifetime& buffer : buffers) {
+    span = {std::min(span.first, buffer.first), std::max(span.last, buffer.last)};
+    backwards.push_back({-buffer.last, -buffer.first, buffer.bytes});
+  }
+  std::vector<size_t> lasting;
+  std::vector<size_t> passing;
+  int64_t largest = 0;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].bytes == 0) continue;
+    const bool lasts = buffers[i].first == span.first && buffers[i].last == span.last;
+    (lasts ? lasting : passing).push_back(i);
+    if (!lasts) largest = std::max(largest, buffers[i].bytes);
+  }
+  std::vector<size_t> large;
+  std::vector<size_t> small;
+  for (size_t i : passing) (buffers[i].bytes > largest / kSmallRatio ? large : small).push_back(i);
+
+  // Each of these is the best for some models. In the second, a small buffer that lives long cannot
+  // split the gap that a large one needs next.
+  std::array layouts = {Stack(buffers, {lasting, passing}), Stack(buffers, {lasting, large, small}),
+                        Stack(backwards, {lasting, passing})};
+  return std::move(*std::ranges::min_element(layouts, {}, &ArenaLayout::bytes));
 }
 
 }  // namespace apcc

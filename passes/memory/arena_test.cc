@@ -17,6 +17,20 @@ TEST(ArenaTest, NeighbouringGapsJoin) {
   EXPECT_EQ(PackArena({{0, 0, 512}, {0, 1, 512}, {0, 0, 512}, {2, 2, 1536}}).bytes, 1536);
 }
 
+TEST(ArenaTest, SmallBuffersSplitNoGapOfALargeOne) {
+  constexpr int64_t kLarge = 1 << 20;
+  // Whichever way time runs, a small buffer is born in the gap that a large one needs next.
+  const ArenaLayout layout = PackArena(
+      {{0, 1, kLarge}, {1, 5, kLarge}, {2, 4, 256}, {3, 3, kLarge}, {5, 6, kLarge}, {0, 7, 512}});
+  EXPECT_EQ(layout.bytes, 512 + 2 * kLarge + 256);
+  EXPECT_EQ(layout.offsets.back(), 0);
+}
+
+TEST(ArenaTest, AGapMayWaitForALargerBuffer) {
+  // In order of birth, the second lands above the first, and the third above both.
+  EXPECT_EQ(PackArena({{0, 1, 1024}, {1, 2, 512}, {2, 3, 2048}}).bytes, 2560);
+}
+
 TEST(ArenaTest, BuffersInUseTogetherNeverOverlap) {
   std::mt19937 random(5);
   std::vector<Lifetime> buffers(400);
