@@ -59,13 +59,28 @@ class MeshSearch {
     return with(high);
   }
 
+  // Drops the last of the segments of `amount`, which have `length` blocks, as far as that fits.
+  RecomputeAmount FewestSegments(const RecomputeAmount& amount, int length) const {
+    auto with = [&](int segments) {
+      if (segments == amount.segments) return amount;
+      return RecomputeAmount{amount.attentions, segments * length, segments};
+    };
+    int low = 0;
+    int high = amount.segments;
+    while (trials_.contains(with(high)) && high - low > 1) {
+      const int next = std::midpoint(low, high);
+      (Exceeds(with(next)) ? low : high) = next;
+    }
+    return with(high);
+  }
+
   // Longer segments keep fewer inputs, until holding one's activations costs more than that saves.
   RecomputeAmount ByMerging() const {
     std::optional<int64_t> previous;
     for (int length = 1; length <= most_.blocks; length += 1 + length / 5) {
       RecomputeAmount amount = most_;
       if (length > 1) amount.segments = (most_.blocks + length - 1) / length;
-      if (!Exceeds(amount)) return amount;
+      if (!Exceeds(amount)) return FewestSegments(amount, length);
       if (previous && trials_.at(amount) > *previous) break;
       previous = trials_.at(amount);
     }

@@ -60,7 +60,8 @@ TEST_F(SearchTest, OffersScoresBesideBlocks) {
 }
 
 TEST_F(SearchTest, MergesNoMoreThanItMust) {
-  EXPECT_THAT(Search(100, {0}), ElementsAre(RecomputeChoice{{0, kLayers, 32}}));
+  // 31 inputs and three layers are 92. Another three layers would be too much.
+  EXPECT_THAT(Search(100, {0}), ElementsAre(RecomputeChoice{{0, 93, 31}}));
 }
 
 TEST_F(SearchTest, GivesTheSmallestIfNothingFits) {

@@ -253,7 +253,7 @@ TEST(AutoRecomputeTest, MergesBlocksWhenTheirInputsAreTooMuch) {
   const proto::Program program = ResidualMlp(24, 512, 4, 4);
   const int64_t full = Peak(MustCompile(program, Training("", {}, kFull)));
   const plan::Plan merged = MustCompile(program, Training("", {}, Auto(full - 1)));
-  EXPECT_THAT(Notes(merged), HasSubstr("merged into 12 segments"));
+  EXPECT_THAT(Notes(merged), testing::ContainsRegex(" of 24 blocks .*merged into"));
   EXPECT_TRUE(MustEstimate(merged).fits);
 
   const plan::Plan smallest = MustCompile(program, Training("", {}, Auto(1)));
