@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "llvm/ADT/StringMap.h"
 #include "passes/optimizer/settings.h"
+#include "passes/weights/zero_settings.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -51,6 +52,19 @@ absl::Status MarkGroup(const proto::Optimizer::Group& group, const NamedParamete
                                                  DidYouMean(group.pattern(), parameters.names)));
 }
 
+void MarkAliases(const proto::Program& source, ProgramOp program) {
+  llvm::StringMap<SmallVector<llvm::StringRef>> aliases;
+  for (const proto::Parameter& parameter : source.parameters()) {
+    for (const std::string& alias : parameter.aliases()) aliases[parameter.name()].push_back(alias);
+  }
+  mlir::Builder b(program.getContext());
+  for (StateOp state : program.getOps<StateOp>()) {
+    if (const auto found = aliases.find(state.getName()); found != aliases.end()) {
+      state->setDiscardableAttr(kAliasesAttr, b.getStrArrayAttr(found->second));
+    }
+  }
+}
+
 bool ScalesLoss(const proto::Job& job, ProgramOp program) {
   if (job.optimizer().has_loss_scaling() || job.precision() == proto::F16) return true;
   return job.precision() != proto::BF16 &&
@@ -63,6 +77,7 @@ bool ScalesLoss(const proto::Job& job, ProgramOp program) {
 
 absl::Status MarkOptimizerSettings(const proto::Program& source, const proto::Job& job,
                                    ProgramOp program) {
+  if (!job.modules().empty()) MarkAliases(source, program);
   if (!job.has_optimizer()) return absl::OkStatus();
   if (ScalesLoss(job, program)) {
     program->setDiscardableAttr(kScalesLossAttr, mlir::UnitAttr::get(program.getContext()));

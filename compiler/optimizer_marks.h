@@ -9,8 +9,8 @@
 
 namespace apcc {
 
-// Sets the attributes of passes/optimizer/settings.h. A group's pattern may match any name of a
-// tied parameter, and it is an error if it matches no parameter.
+// Sets the attributes of passes/optimizer/settings.h and passes/weights/zero_settings.h. A group's
+// pattern may match any name of a tied parameter, and it is an error if it matches no parameter.
 absl::Status MarkOptimizerSettings(const proto::Program& source, const proto::Job& job,
                                    ProgramOp program);
 

@@ -28,19 +28,26 @@ bool IsListElement(std::string_view module) {
 
 using Siblings = absl::flat_hash_map<std::string_view, absl::flat_hash_set<std::string_view>>;
 
-// `modules` is not empty.
-std::string_view LayerAmong(const std::vector<std::string_view>& modules,
-                            const Siblings& siblings) {
+// Empty if no module of the parameter is one of several numbered ones.
+std::string_view RepeatedAmong(const std::vector<std::string_view>& modules,
+                               const Siblings& siblings) {
   auto is_repeated = [&](std::string_view module) {
     return siblings.at(WithoutNumber(module)).size() > 1;
   };
-  for (auto module = modules.rbegin() + 1; module != modules.rend(); ++module) {
-    if (IsListElement(*module) && is_repeated(*module)) return *module;
+  for (auto i = std::ssize(modules) - 2; i >= 0; --i) {
+    if (IsListElement(modules[i]) && is_repeated(modules[i])) return modules[i];
   }
   for (std::string_view module : modules) {
     if (is_repeated(module)) return module;
   }
-  return modules.back();
+  return {};
+}
+
+// A list of parameters is no module of its own, so that `weights.3` and `biases.3` share an owner.
+std::string_view OwnerOf(std::string_view name) {
+  const std::vector<std::string_view> modules = ModulesOf(name);
+  const size_t inner = IsListElement(name) ? 1 : 0;
+  return modules.size() > inner ? modules[modules.size() - 1 - inner] : std::string_view();
 }
 
 }  // namespace
@@ -52,18 +59,24 @@ std::vector<int> NumberLayers(absl::Span<const LayerMember> parameters) {
       siblings[WithoutNumber(module)].insert(module);
     }
   }
-  absl::flat_hash_map<std::string_view, int> numbers;
+  struct Latest {
+    int layer = 0;
+    bool has_matrix = false;
+  };
+  absl::flat_hash_map<std::string_view, Latest> latest;
   std::vector<int> layers;
   int count = 0;
   for (const LayerMember& parameter : parameters) {
-    const std::vector<std::string_view> modules = ModulesOf(parameter.name);
-    if (modules.empty()) {
-      layers.push_back(parameter.is_matrix || layers.empty() ? count++ : layers.back());
-      continue;
+    const std::string_view repeated = RepeatedAmong(ModulesOf(parameter.name), siblings);
+    const std::string_view owner = repeated.empty() ? OwnerOf(parameter.name) : repeated;
+    const auto [entry, added] = latest.try_emplace(owner);
+    Latest& own = entry->second;
+    // One module may hold all of a model's parameters.
+    if (added || (repeated.empty() && parameter.is_matrix && (own.has_matrix || owner.empty()))) {
+      own = {count++};
     }
-    const auto [entry, added] = numbers.try_emplace(LayerAmong(modules, siblings), count);
-    if (added) ++count;
-    layers.push_back(entry->second);
+    own.has_matrix |= parameter.is_matrix;
+    layers.push_back(own.layer);
   }
   return layers;
 }

@@ -17,8 +17,8 @@ struct LayerMember {
 
 // A number for each parameter, which must come in the order of their first uses. A layer is the
 // innermost element of a list that has modules of its own ("h.0"), else the outermost of several
-// numbered modules ("mlp1"), else the parameter's own module. Where names have no modules, each
-// matrix begins a layer.
+// numbered modules ("mlp1"), else the parameter's own module, in which each further matrix begins
+// another layer.
 std::vector<int> NumberLayers(absl::Span<const LayerMember> parameters);
 
 }  // namespace apcc

@@ -38,5 +38,13 @@ TEST(NumberLayersTest, BeginsALayerAtEachMatrixWithoutAModule) {
               ElementsAre(0, 1, 1, 2, 2));
 }
 
+TEST(NumberLayersTest, CutsAModuleThatHoldsSeveralMatrices) {
+  EXPECT_THAT(
+      NumberLayers({{"net.b0"}, {"net.w1", true}, {"net.b1"}, {"net.w2", true}, {"net.b2"}}),
+      ElementsAre(0, 0, 0, 1, 1));
+  EXPECT_THAT(NumberLayers({{"w.0", true}, {"b.0"}, {"w.1", true}, {"b.1"}}),
+              ElementsAre(0, 0, 1, 1));
+}
+
 }  // namespace
 }  // namespace apcc

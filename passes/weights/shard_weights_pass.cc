@@ -90,7 +90,7 @@ std::vector<Weight> FindWeights(ProgramOp program) {
 void Shard(const Weight& weight, int layer, const proto::Job& job, const ZeroAxes& axes) {
   StateOp parameter = weight.parameter;
   const bool is_trained = job.has_optimizer() && parameter->hasAttr(kTrainedAttr);
-  int stage = ZeroStageOf(job, parameter.getName());
+  int stage = ZeroStageOf(job, parameter);
   // Below stage 3, ZeRO splits only what training adds.
   if (!is_trained && stage < 3) stage = 0;
   const bool accumulates = MicrobatchesOf(parameter->getParentOfType<ProgramOp>()) > 1;

@@ -72,6 +72,21 @@ absl::StatusOr<Axes> AxesOn(const Mesh& mesh, const Names& names, const proto::Z
   return axes;
 }
 
+std::vector<std::string> NamesOf(StateOp state) {
+  std::vector<std::string> names = {state.getName().str()};
+  if (const auto aliases = state->getAttrOfType<mlir::ArrayAttr>(kAliasesAttr)) {
+    for (llvm::StringRef alias : aliases.getAsValueRange<mlir::StringAttr>()) {
+      names.push_back(alias.str());
+    }
+  }
+  return names;
+}
+
+bool HoldsAny(const proto::ModuleSettings& module, const std::vector<std::string>& names) {
+  return llvm::any_of(
+      names, [&](const std::string& name) { return IsWithinModule(module.pattern(), name); });
+}
+
 }  // namespace
 
 absl::StatusOr<ZeroAxes> FindZeroAxes(ProgramOp program, const proto::Zero& zero,
@@ -94,23 +109,19 @@ bool UsesZero(const proto::Job& job) {
          llvm::any_of(job.modules(), [](const auto& module) { return module.zero_stage() > 0; });
 }
 
-int ZeroStageOf(const proto::Job& job, std::string_view parameter) {
+int ZeroStageOf(const proto::Job& job, StateOp parameter) {
+  const std::vector<std::string> names = NamesOf(parameter);
   for (const proto::ModuleSettings& module : llvm::reverse(job.modules())) {
-    if (module.has_zero_stage() && IsWithinModule(module.pattern(), parameter)) {
-      return module.zero_stage();
-    }
+    if (module.has_zero_stage() && HoldsAny(module, names)) return module.zero_stage();
   }
   return job.zero().stage();
 }
 
 absl::Status CheckZeroPatterns(ProgramOp program, const proto::Job& job) {
   std::vector<std::string> names;
-  for (StateOp state : program.getOps<StateOp>()) names.push_back(state.getName().str());
+  for (StateOp state : program.getOps<StateOp>()) llvm::append_range(names, NamesOf(state));
   for (const proto::ModuleSettings& module : job.modules()) {
-    auto is_within = [&](const std::string& name) {
-      return IsWithinModule(module.pattern(), name);
-    };
-    if (!module.has_zero_stage() || llvm::any_of(names, is_within)) continue;
+    if (!module.has_zero_stage() || HoldsAny(module, names)) continue;
     return absl::InvalidArgumentError(absl::StrCat("the pattern ", Quoted(module.pattern()),
                                                    " matches no module that has parameters",
                                                    DidYouMean(module.pattern(), names)));

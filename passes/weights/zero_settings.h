@@ -2,8 +2,6 @@
 #ifndef APCC_PASSES_WEIGHTS_ZERO_SETTINGS_H_
 #define APCC_PASSES_WEIGHTS_ZERO_SETTINGS_H_
 
-#include <string_view>
-
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "ir/dialect/ops.h"
@@ -17,7 +15,9 @@ absl::StatusOr<ZeroAxes> FindZeroAxes(ProgramOp program, const proto::Zero& zero
                                       int64_t node_size);
 
 bool UsesZero(const proto::Job& job);
-int ZeroStageOf(const proto::Job& job, std::string_view parameter);
+// On a tied parameter: its other names, which the patterns of modules match too.
+inline constexpr llvm::StringLiteral kAliasesAttr = "apcc.aliases";
+int ZeroStageOf(const proto::Job& job, StateOp parameter);
 // Fails if a pattern that sets a stage matches no module that has parameters.
 absl::Status CheckZeroPatterns(ProgramOp program, const proto::Job& job);
 

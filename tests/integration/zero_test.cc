@@ -179,6 +179,15 @@ TEST(ZeroTest, AModuleMayHaveItsOwnStage) {
   ExpectMatchesOracle(Chain({4, 6, 8, 2}), job);
 }
 
+TEST(ZeroTest, AModuleHoldsATiedParameterUnderAnyName) {
+  proto::Program model = Chain({4, 6, 8, 2});
+  for (proto::Parameter& parameter : *model.mutable_parameters()) {
+    if (parameter.name() == "layers.1.weight") parameter.add_aliases("head.weight");
+  }
+  const proto::Job job = Zero("dp=2", "stage: 3", "modules { pattern: 'head' zero_stage: 0 }");
+  EXPECT_THAT(Sizes(StepOfRankZero(model, job), proto::REDUCE_SCATTER), ElementsAre(18, 8, 30));
+}
+
 TEST(ZeroTest, NamesASettingThatTheMeshRulesOut) {
   auto error = [](const proto::Job& job) {
     return std::string(Compile(Chain({4, 4}), job).status().message());
