@@ -143,14 +143,22 @@ TEST(ReadJobTest, FindsTheClusterBesideTheJob) {
   }
 }
 
-TEST(ReadJobTest, SpellsOutAValueThatLacksItsPrefix) {
+TEST(ReadJobTest, TakesAValueThatLacksItsPrefix) {
   for (const char* text :
-       {"recompute: FULL", "modules { recompute: full }", R"({"recompute": "full"})"}) {
+       {"loss: 'recompute: full' recompute: FULL  # isn't it\nmodules { recompute: selective }",
+        R"({"loss": "recompute: full", "recompute": "full",
+            "modules": [{"recompute": "SELECTIVE"}]})"}) {
+    SCOPED_TRACE(text);
     proto::Job job;
-    EXPECT_THAT(ParseProtoFile(text, "test", kJobFormatVersion, job),
-                IsInvalid("; write RECOMPUTE_FULL"))
-        << text;
+    ASSERT_EQ(ParseProtoFile(text, "test", kJobFormatVersion, job), absl::OkStatus());
+    EXPECT_EQ(job.loss(), "recompute: full");
+    EXPECT_EQ(job.recompute(), proto::RECOMPUTE_FULL);
+    ASSERT_EQ(job.modules_size(), 1);
+    EXPECT_EQ(job.modules(0).recompute(), proto::RECOMPUTE_SELECTIVE);
   }
+  proto::Job job;
+  EXPECT_THAT(ParseProtoFile("recompute: FULL recompute: ALL '", "test", kJobFormatVersion, job),
+              IsInvalid("not a valid Job"));
 }
 
 TEST(ByteSizeTest, ReadsUnits) {

@@ -17,6 +17,7 @@
 #include "google/protobuf/text_format.h"
 #include "support/file.h"
 #include "support/names/names.h"
+#include "support/proto_file/enum_prefixes.h"
 #include "support/proto_file/proto_file.h"
 #include "support/proto_file/text_encoding.h"
 
@@ -36,18 +37,8 @@ struct Fault {
   std::string cause;
 };
 
-// The values of an enum outside any message begin with its name, which is easily left out.
-std::string PrefixAdvice(std::string_view value, const pb::Descriptor& root) {
-  for (int i = 0; i < root.file()->enum_type_count(); ++i) {
-    const pb::EnumDescriptor& type = *root.file()->enum_type(i);
-    const std::string full = absl::AsciiStrToUpper(absl::StrCat(type.name(), "_", value));
-    if (type.FindValueByName(full) != nullptr) return absl::StrCat("; write ", full);
-  }
-  return "";
-}
-
-// Protobuf's complaint about a text proto of type `root`, with advice for the commonest slips.
-std::string WithAdvice(std::string_view complaint, const pb::Descriptor& root) {
+// Protobuf's complaint about a text proto, with advice for the commonest slips.
+std::string WithAdvice(std::string_view complaint) {
   if (complaint.ends_with('.')) complaint.remove_suffix(1);
   const std::vector<std::string_view> parts = absl::StrSplit(complaint, '"');
   std::string cause(complaint);
@@ -55,10 +46,8 @@ std::string WithAdvice(std::string_view complaint, const pb::Descriptor& root) {
   if (cause.ends_with("got: ")) return cause + "the end of the file";
   if (parts.size() < 4) return cause;
   if (absl::StrContains(parts[0], "enumeration value")) {
-    const std::string advice = PrefixAdvice(parts[1], root);
     const bool has_small_letters = parts[1] != absl::AsciiStrToUpper(parts[1]);
-    return cause +
-           (advice.empty() && has_small_letters ? "; such values are written in capitals" : advice);
+    return has_small_letters ? cause + "; such values are written in capitals" : cause;
   }
   const pb::Descriptor* type =
       pb::DescriptorPool::generated_pool()->FindMessageTypeByName(parts[1]);
@@ -72,16 +61,13 @@ std::string WithAdvice(std::string_view complaint, const pb::Descriptor& root) {
 
 class FirstFault : public pb::io::ErrorCollector {
  public:
-  explicit FirstFault(const pb::Descriptor& root) : root_(root) {}
-
   void RecordError(int line, pb::io::ColumnNumber column, std::string_view message) override {
     if (!fault_.cause.empty()) return;
-    fault_ = {line < 0 ? "" : absl::StrCat(line + 1, ":", column + 1), WithAdvice(message, root_)};
+    fault_ = {line < 0 ? "" : absl::StrCat(line + 1, ":", column + 1), WithAdvice(message)};
   }
   const Fault& fault() const { return fault_; }
 
  private:
-  const pb::Descriptor& root_;
   Fault fault_;
 };
 
@@ -109,14 +95,9 @@ std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Mes
         text, &message,
         {.ignore_unknown_fields = skip_unknown, .case_insensitive_enum_parsing = true});
     if (status.ok()) return std::nullopt;
-    Fault fault = JsonFault(status.message(), text);
-    const std::vector<std::string> parts = absl::StrSplit(fault.cause, '\'');
-    if (parts.size() == 3 && absl::StrContains(parts[0], "enum")) {
-      fault.cause += PrefixAdvice(parts[1], *message.GetDescriptor());
-    }
-    return fault;
+    return JsonFault(status.message(), text);
   }
-  FirstFault first(*message.GetDescriptor());
+  FirstFault first;
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&first);
   parser.AllowUnknownField(skip_unknown);
@@ -188,7 +169,12 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
   message.Clear();
   if (const std::optional<std::string> text = DecodeText(bytes)) {
     if (absl::StripAsciiWhitespace(*text).empty()) return refuse(" is empty; expected a ", kind);
-    const std::optional<Fault> fault = ParseText(*text, /*skip_unknown=*/false, message);
+    std::optional<Fault> fault = ParseText(*text, /*skip_unknown=*/false, message);
+    if (fault) {
+      const std::string spelled = WithEnumPrefixes(*text, *message.GetDescriptor()->file());
+      message.Clear();
+      if (spelled != *text) fault = ParseText(spelled, /*skip_unknown=*/false, message);
+    }
     if (!fault) return check_version(VersionOf(message));
     // A short binary message can happen to be all printable.
     if (ParseBinary(bytes, message) && !DropUnknownFields(message)) return absl::OkStatus();
