@@ -70,11 +70,17 @@ absl::StatusOr<WeightsSource> WeightsSource::Open(const std::string& path) {
   const std::filesystem::path folder = path;
   std::error_code ignored;
   if (!std::filesystem::is_directory(path, ignored)) {
-    ABSL_RETURN_IF_ERROR(AddFile(path, source));
+    ABSL_RETURN_IF_ERROR(path.ends_with(".index.json") ? AddShards(path, source)
+                                                       : AddFile(path, source));
   } else if (std::filesystem::exists(folder / kSingleFile, ignored)) {
     ABSL_RETURN_IF_ERROR(AddFile(folder / kSingleFile, source));
   } else if (std::filesystem::exists(folder / kIndexFile, ignored)) {
     ABSL_RETURN_IF_ERROR(AddShards(folder / kIndexFile, source));
+  } else if (std::filesystem::exists(folder / "checkpoint.json", ignored)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quoted(path),
+                     " is a checkpoint; give it to --resume, or for its weights alone, give "
+                     "--weights what `apcc checkpoint merge` makes of it"));
   } else {
     return absl::NotFoundError(absl::StrCat("the folder ", Quoted(path), " has neither ",
                                             kSingleFile, " nor ", kIndexFile,

@@ -73,6 +73,8 @@ TEST(WeightsTest, ReadsAFolder) {
   const std::string folder = NewPath();
   std::filesystem::create_directory(folder);
   EXPECT_THAT(Open({folder}).status(), StatusIs(absl::StatusCode::kNotFound, HasSubstr("neither")));
+  ABSL_CHECK_OK(WriteFileAtomically(folder + "/checkpoint.json", "{}"));
+  EXPECT_THAT(Open({folder}).status(), StatusIs(kInvalid, HasSubstr("give it to --resume")));
   File({{"head", Pair("aa")}}, folder + "/one");
   File({{"net.0.w", Pair("bb")}}, folder + "/two");
   const auto with_index = [&](std::string_view text) {
@@ -82,6 +84,9 @@ TEST(WeightsTest, ReadsAFolder) {
   auto sharded = with_index(R"({"weight_map": {"head": "one", "net.0.w": "two"}})");
   ABSL_ASSERT_OK(sharded);
   EXPECT_EQ(Take(*sharded, "head") + Take(*sharded, "net.0.w"), "aabb");
+  auto by_index = Open({folder + "/model.safetensors.index.json"});
+  ABSL_ASSERT_OK(by_index);
+  EXPECT_EQ(Take(*by_index, "head"), "aa");
 
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"{", "weight_map"},
