@@ -1,7 +1,10 @@
 #include "runtime/float_conversion.h"
 
+#include <array>
+#include <cmath>
 #include <cstring>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "hwy/base.h"
@@ -10,6 +13,13 @@ namespace apcc::runtime {
 namespace {
 
 using SharedInitializer = std::shared_ptr<const Initializer>;
+
+template <typename T>
+float FloatAt(std::string_view bytes, size_t index) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), &bytes[index * sizeof(T)], sizeof(T));
+  return hwy::ConvertScalarTo<float>(value);
+}
 
 template <typename From, typename To>
 class Conversion final : public Initializer {
@@ -21,12 +31,23 @@ class Conversion final : public Initializer {
     std::string own_space(count * sizeof(From), '\0');
     const std::string_view bytes = source_->Read(first, absl::MakeSpan(own_space));
     for (size_t i = 0; i < count; ++i) {
-      From given;
-      std::memcpy(static_cast<void*>(&given), &bytes[i * sizeof(From)], sizeof(From));
-      const auto held = hwy::ConvertScalarTo<To>(hwy::ConvertScalarTo<float>(given));
+      const auto held = hwy::ConvertScalarTo<To>(FloatAt<From>(bytes, i));
       std::memcpy(&space[i * sizeof(To)], &held, sizeof(To));
     }
     return {space.data(), space.size()};
+  }
+
+  // bf16 has the exponents of f32, so only a mask's finfo.min rounds to infinity, and does no harm.
+  std::optional<double> FindOverflow(int64_t first, std::string_view read) const override {
+    if (!std::is_same_v<To, hwy::float16_t>) return std::nullopt;
+    for (size_t i = 0; i < read.size() / sizeof(To); ++i) {
+      if (!std::isinf(FloatAt<To>(read, i))) continue;
+      std::array<char, sizeof(From)> space;
+      const int64_t index = first + static_cast<int64_t>(i);
+      const float given = FloatAt<From>(source_->Read(index, absl::MakeSpan(space)), 0);
+      if (std::isfinite(given)) return given;
+    }
+    return std::nullopt;
   }
 
  private:

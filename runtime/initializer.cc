@@ -165,8 +165,7 @@ class LoadTask final : public Task {
     ForEachStretch(shard_, tensor_.shape, [&](int64_t first, int64_t count) {
       for (const int64_t end = first + count; first < end && status.ok();) {
         const int64_t bytes = std::min<int64_t>((end - first) * width, space.size());
-        status = backend_.Write(
-            next, initializer_->Read(first, absl::MakeSpan(space.data(), bytes)), stream);
+        status = Load(first, absl::MakeSpan(space.data(), bytes), next, stream);
         next += bytes;
         first += bytes / width;
       }
@@ -175,6 +174,17 @@ class LoadTask final : public Task {
   }
 
  private:
+  absl::Status Load(int64_t first, absl::Span<char> space, std::byte* destination,
+                    StreamHandle stream) {
+    const std::string_view read = initializer_->Read(first, space);
+    if (const std::optional<double> value = initializer_->FindOverflow(first, read)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(tensor_.name), " holds ", *value, ", which is beyond the range of ",
+                       TypeName(tensor_.type), "; compile with --precision bf16, or in f32"));
+    }
+    return backend_.Write(destination, read, stream);
+  }
+
   SharedInitializer initializer_;
   TensorSpec tensor_;
   Region shard_;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,10 @@ class Initializer {
   // The bytes of as many elements as `space` has room for, from the global index `first` on.
   // They are either stored already, or computed into `space`.
   virtual std::string_view Read(int64_t first, absl::Span<char> space) const = 0;
+  // A stored value that is finite, and became infinite in `read`, which Read gave for `first`.
+  virtual std::optional<double> FindOverflow(int64_t first, std::string_view read) const {
+    return std::nullopt;
+  }
 };
 
 // `owner` keeps `bytes` alive.
@@ -36,7 +41,8 @@ absl::StatusOr<std::shared_ptr<const Initializer>> InitializerFromSource(
     const TensorSpec& tensor, const proto::TensorSource& source, uint64_t seed,
     const std::string& fallback_folder);
 
-// A task that fills its one dense output, on `backend`, with the `shard` of the tensor.
+// A task that fills its one dense output, on `backend`, with the `shard` of the tensor. It fails
+// on a value that overflows.
 std::unique_ptr<Task> MakeLoadTask(std::shared_ptr<const Initializer> initializer,
                                    TensorSpec tensor, Region shard, Backend& backend);
 

@@ -81,6 +81,13 @@ struct PrecisionPass : impl::PrecisionPassBase<PrecisionPass> {
           << "; leave that out, or export the model in float32";
       return signalPassFailure();
     }
+    const ElementType computed = own.value_or(IsHalf(wanted) ? wanted : proto::F32);
+    if (const ElementType reduced = settings->gradient_precision();
+        IsHalf(reduced) && reduced != computed) {
+      mlir::emitRemark(program.getLoc(), "--gradient-precision ")
+          << TypeName(reduced) << " changes nothing, since gradients are computed in "
+          << TypeName(computed);
+    }
     AddMasters(program);
     for (Operation& op : llvm::make_early_inc_range(*program.getBody())) {
       if (!llvm::isa<BroadcastOp>(op)) WidenStatistics(&op);

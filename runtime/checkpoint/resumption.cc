@@ -29,7 +29,7 @@ class RestoreTask final : public runtime::Task {
 
   absl::Status Issue(const runtime::Operands& operands, runtime::StreamHandle stream) override {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, checkpoint_.Read(tensor_, shard_));
-    const runtime::TensorSpec local{.type = type_, .shape = ShapeOf(shard_)};
+    const runtime::TensorSpec local{std::string(tensor_.name()), type_, ShapeOf(shard_)};
     auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
     return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
                                  local, WholeRegion(local.shape), backend_)

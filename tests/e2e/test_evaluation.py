@@ -232,6 +232,7 @@ def test_misuse_is_refused(mlp, mlp_plan, tmp_path):
         (mlp_plan, ["--eval-every", 2], "--eval-every needs --eval-data"),
         (mlp_plan, ["--eval", "--eval-data", data], "for a run that trains"),
         (mlp_plan, ["--eval", "--save", tmp_path / "saved"], "nothing to save"),
+        (mlp_plan, ["--eval", "--lr", 1], "--eval updates no weights"),
     ]:
         with pytest.raises(ApccError, match=message) as error:
             run_plan(plan, data, 1, *flags)

@@ -33,6 +33,7 @@ class Evaluating {
   absl::Status AfterStep(runtime::Session& session, int64_t step, bool is_last, bool json,
                          Console& console);
 
+  bool only_evaluates() const { return only_evaluates_; }
   const std::vector<std::string>& data_paths() const { return paths_; }
   std::vector<std::string> warnings() const;
 

@@ -85,6 +85,11 @@ class RunCommand : public Command {
 
   absl::Status Run(Console& console) override {
     ABSL_RETURN_IF_ERROR(session_.Apply(options_));
+    if (evaluation_.only_evaluates() &&
+        runtime::Describe(options_.hyperparameters) != runtime::Describe({})) {
+      return absl::InvalidArgumentError(
+          "--eval updates no weights, so it takes neither --lr nor a schedule");
+    }
     std::error_code ignored;
     options_.plan_folder = std::filesystem::absolute(plan_path_, ignored).parent_path();
     ABSL_ASSIGN_OR_RETURN(std::optional<launch::Identity> identity,
@@ -149,13 +154,15 @@ class RunCommand : public Command {
     if (leads()) console.Warnings(evaluation_.warnings());
     ABSL_ASSIGN_OR_RETURN(runtime::Session session, checkpoints_.Start(plan, options_, console));
     absl::Status status = leads() ? Introduce(plan, session, console) : absl::OkStatus();
-    const StepLoop loop{plan,    session, data_ ? &*data_ : nullptr, checkpoints_, evaluation_, options_.job,
-                        console, json_};
+    const StepLoop loop{plan,         session,     data_ ? &*data_ : nullptr,
+                        checkpoints_, evaluation_, options_.job,
+                        console,      json_};
     if (status.ok()) status = RunSteps(loop, steps());
     if (status.ok()) status = Save(session, console);
     // Only now, so that a fault in its data loses no training.
     if (status.ok() && steps() > 0) {
-      status = evaluation_.AfterStep(session, checkpoints_.position().step - 1, /*is_last=*/true, json_, console);
+      status = evaluation_.AfterStep(session, checkpoints_.position().step - 1, /*is_last=*/true,
+                                     json_, console);
     }
     // While the session lasts, which would else close its transport as if all were well.
     if (!status.ok() && options_.job != nullptr) options_.job->peers.FailHere(status);
@@ -200,8 +207,9 @@ class RunCommand : public Command {
     console.Notes(session.notes());
     console.Warnings(session.warnings());
     if (!outputs_path_.empty() && GivesOnlyItsLoss(plan)) {
-      console.Notes({absl::StrCat("this training plan gives only its loss; for more in ",
-                                  outputs_path_, ", run it with --eval, or compile it with --keep-output GLOB")});
+      console.Notes(
+          {absl::StrCat("this training plan gives only its loss; for more in ", outputs_path_,
+                        ", run it with --eval, or compile it with --keep-output GLOB")});
     }
     if (json_ || steps() == 0) return absl::OkStatus();
     const std::string means =

@@ -46,7 +46,7 @@ absl::Status EndRun(const StepLoop& loop, int64_t step, const Divergence& diverg
 absl::Status RunSteps(const StepLoop& loop, int64_t steps) {
   const std::optional<int> reported = ReportedOutput(loop.plan);
   const auto samples = static_cast<double>(TrainedSamples(loop.plan));
-  DivergenceWatch watch;
+  DivergenceWatch watch(loop.plan);
   for (int64_t left = steps; left > 0; --left) {
     const bool is_last = left == 1;
     ABSL_ASSIGN_OR_RETURN(StepRecord record, TakeStep(loop, reported, is_last));
@@ -60,7 +60,8 @@ absl::Status RunSteps(const StepLoop& loop, int64_t steps) {
     }
     ABSL_RETURN_IF_ERROR(loop.checkpoints.AfterStep(loop.session, is_last, watch.is_in_doubt()));
     if (is_last) break;
-    ABSL_RETURN_IF_ERROR(loop.evaluation.AfterStep(loop.session, record.step, /*is_last=*/false, loop.json, loop.console));
+    ABSL_RETURN_IF_ERROR(loop.evaluation.AfterStep(loop.session, record.step, /*is_last=*/false,
+                                                   loop.json, loop.console));
   }
   return absl::OkStatus();
 }
