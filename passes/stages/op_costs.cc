@@ -117,7 +117,7 @@ class Estimator {
     if (!IsParameter(op)) return;
     const bool narrows = op->hasOneUse() && IsNarrowing(*op->user_begin());
     const int64_t used = narrows ? master / 2 : master;
-    const int zero = ZeroStageOf(job_, llvm::cast<StateOp>(op).getName());
+    const int zero = ZeroStageOf(job_, llvm::cast<StateOp>(op));
     auto split_from = [&](int stage, int64_t bytes) {
       return zero >= stage ? bytes / zero_ways_ : bytes;
     };
