@@ -65,6 +65,14 @@ def CompletePass : ProgramPass<"complete"> {
 
 def PlaceStagesPass : ProgramPass<"place-stages"> {
   let summary = "Gives each stage of a pipeline a mesh of its own, and its ops";
+  let description = [{
+    Expects a completed forward pass. With a pipeline axis, that lies on the first stage's mesh, and
+    each op moves to its stage's in the same layout. Inputs, masks and views of parameters are
+    repeated in each stage that reads them. Anything else comes by one `reshard` from its producer.
+
+    With several meshes and micro-batches, each further visit of a mesh gets a mesh of its own. In
+    both cases `meshes` then lists the stages, and a micro-batch flows only from earlier to later.
+  }];
   let options = [JobOption, ClusterOption];
 }
 

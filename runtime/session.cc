@@ -186,8 +186,9 @@ struct Session::Data {
   absl::Status Save(const std::string& path, bool (*is_wanted)(const proto::Tensor&)) const {
     std::vector<TensorSpec> specs;
     std::vector<int> indices;
+    std::set<std::string_view> saved;
     for (int i = 0; i < std::ssize(tensors); ++i) {
-      if (!is_wanted(Message(i))) continue;
+      if (!is_wanted(Message(i)) || !saved.insert(Message(i).name()).second) continue;
       ABSL_RETURN_IF_ERROR(CheckReadable(i));
       for (std::string& name : NamesOf(Message(i))) {
         specs.push_back({std::move(name), tensors[i].spec().type, tensors[i].spec().shape});

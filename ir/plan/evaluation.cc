@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -25,7 +26,8 @@ absl::StatusOr<Plan> EvaluationOf(const Plan& training) {
   if (!training.message().has_evaluation()) {
     return absl::InvalidArgumentError(
         training.message().has_loss()
-            ? "this training plan has no evaluation program; compile it again, without --no-evaluation"
+            ? "this training plan has no evaluation program; compile it again, without "
+              "--no-evaluation"
             : "the plan does not train, so it has no evaluation program; compile with --optimizer");
   }
   absl::StatusOr<Plan> evaluation = Plan::Create(training.message().evaluation());
@@ -58,15 +60,21 @@ absl::StatusOr<Plan> EvaluationAlone(const Plan& training) {
 
 std::vector<std::optional<int>> SharedTensors(const proto::Plan& training,
                                               const proto::Plan& evaluation) {
-  absl::flat_hash_map<std::pair<std::string_view, int>, int> lasting;
+  // A buffer that nothing assigns has a copy on each mesh that reads it.
+  const auto key = [](const proto::Plan& plan, const proto::Tensor& tensor) {
+    const bool is_buffer = tensor.role() == proto::Tensor::BUFFER;
+    return std::tuple<std::string_view, int, int>(
+        tensor.name(), tensor.role(), is_buffer ? plan.shardings(tensor.sharding()).mesh() : 0);
+  };
+  absl::flat_hash_map<std::tuple<std::string_view, int, int>, int> lasting;
   for (int i = 0; i < training.tensors_size(); ++i) {
     const proto::Tensor& tensor = training.tensors(i);
     if (tensor.role() == proto::Tensor::INPUT || tensor.role() == proto::Tensor::OUTPUT) continue;
-    lasting[{tensor.name(), tensor.role()}] = i;
+    lasting[key(training, tensor)] = i;
   }
   std::vector<std::optional<int>> shared;
   for (const proto::Tensor& tensor : evaluation.tensors()) {
-    const auto found = lasting.find({tensor.name(), tensor.role()});
+    const auto found = lasting.find(key(evaluation, tensor));
     shared.push_back(found == lasting.end() ? std::nullopt : std::optional(found->second));
   }
   return shared;

@@ -12,6 +12,10 @@ namespace {
 // On the program: a dictionary from keys to stages.
 constexpr llvm::StringLiteral kKnownStagesAttr = "apcc.known_stages";
 
+bool IsNoted(const ModelOp& each) {
+  return each.role == Role::kMain || (each.role == Role::kState && each.operands.empty());
+}
+
 std::string KeyOf(Operation* op) {
   if (auto state = llvm::dyn_cast<StateOp>(op)) return "state " + state.getName().str();
   return "node " + SourceNameOf(op->getLoc()).name;
@@ -27,7 +31,7 @@ void CopyStages(ProgramOp placed, ProgramOp other) {
   // A node that a cut divides, or whose name repeats, counts where it begins.
   std::map<std::string, int> stages;
   for (const ModelOp& each : ReadModelGraph(placed)) {
-    if (each.role != Role::kMain && !llvm::isa<StateOp>(each.op)) continue;
+    if (!IsNoted(each)) continue;
     const int stage = numbers.at(ShardingOf(each.op->getResult(0)).mesh);
     int& known = stages.try_emplace(KeyOf(each.op), stage).first->second;
     known = std::min(known, stage);
@@ -46,7 +50,7 @@ std::optional<Places> TakeKnownStages(ProgramOp program, const ModelGraph& graph
   if (!known) return std::nullopt;
   Places places(graph.size(), kNowhere);
   for (auto [each, place] : llvm::zip(graph, places)) {
-    if (each.role != Role::kMain && !llvm::isa<StateOp>(each.op)) continue;
+    if (!IsNoted(each)) continue;
     const auto stage = known.getAs<mlir::IntegerAttr>(KeyOf(each.op));
     if (stage) place = static_cast<int>(stage.getInt());
     if (each.role != Role::kMain) continue;

@@ -46,13 +46,18 @@ Origin OriginOf(const ModelOp& each, ArrayRef<Origin> origins) {
   return origin;
 }
 
+bool IsAssigned(const mlir::OpOperand& use) {
+  return llvm::isa<AssignOp>(use.getOwner()) && use.get() == use.getOwner()->getOperand(0);
+}
+
 bool IsPartOfState(const ModelGraph& graph, const ModelOp& each) {
-  if (llvm::isa<StateOp>(each.op)) return true;
+  if (auto state = llvm::dyn_cast<StateOp>(each.op)) {
+    return state.getRole() != "buffer" || llvm::any_of(state->getUses(), IsAssigned);
+  }
   return (llvm::isa<ConstraintOp>(each.op) || IsNarrowing(each.op)) &&
          graph[each.operands[0]].role == Role::kState &&
          llvm::all_of(each.op->getOperand(0).getUses(), [&](mlir::OpOperand& use) {
-           return use.getOwner() == each.op ||
-                  (llvm::isa<AssignOp>(use.getOwner()) && use.getOperandNumber() == 0);
+           return use.getOwner() == each.op || IsAssigned(use);
          });
 }
 

@@ -13,7 +13,8 @@
 namespace apcc::stages {
 
 enum class Role : uint8_t {
-  // Inputs, masks, positions, random keys and views of parameters. Each stage makes its own.
+  // Inputs, buffers that nothing assigns, masks, positions, random keys and views of parameters.
+  // Each stage has its own.
   kRemade,
   // A state, or the constraint or the 16-bit convert through which all read a parameter.
   kState,

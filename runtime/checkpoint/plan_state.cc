@@ -65,11 +65,18 @@ std::vector<StateTensor> StateOf(const plan::Plan& plan) {
   const auto& tensors = plan.message().tensors();
   const std::map<int, Counter> counters = FindCounters(plan);
   std::vector<StateTensor> state;
+  std::map<std::string_view, size_t> buffers;
   for (int i = 0; i < tensors.size(); ++i) {
     const proto::Tensor& tensor = tensors[i];
     const std::optional<proto::StoredTensor::Role> role = StoredRole(tensor);
     if (!role || IsMeshState(plan, tensor, plan::kCountsSuffix) || IsScheduleStep(plan, tensor)) {
       continue;
+    }
+    if (tensor.role() == proto::Tensor::BUFFER) {
+      if (const auto [first, added] = buffers.try_emplace(tensor.name(), state.size()); !added) {
+        state[first->second].copies.push_back(i);
+        continue;
+      }
     }
     StateTensor& entry = state.emplace_back(StateTensor{.index = i});
     if (counters.contains(i)) entry.counter = counters.at(i);

@@ -28,6 +28,8 @@ struct StateTensor {
   // What counts this parameter's updates. A count is stored with its parameter, so that it loads on
   // any mesh, and the counters are no StateTensors themselves.
   std::optional<Counter> counter;
+  // In Plan.tensors: those of other meshes, if it is a buffer that nothing assigns.
+  std::vector<int> copies;
 };
 
 // All that a step may change and the next one needs, and the frozen weights.

@@ -130,6 +130,7 @@ absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
                            " there, but ", TypeName(needed.type, needed.shape), " in the plan");
     }
     stored_[tensor.index] = claimed.mapped();
+    for (const int copy : tensor.copies) stored_[copy] = claimed.mapped();
     if (found.type != needed.type && found.type != proto::F32 &&
         found.type != plan_.message().tensors(tensor.index).source().model_type()) {
       rounded.push_back(needed.name);
