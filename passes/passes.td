@@ -130,6 +130,10 @@ def PartitionPass : ProgramPass<"partition"> {
 
 def RecomputePass : ProgramPass<"recompute"> {
   let summary = "Repeats parts of the forward pass in the backward section, to keep less";
+  let description = [{
+    Expects a partitioned program. Clones come just before the first gradient op that needs them.
+    Values from another mesh, `top_k` results and all-reduced statistics are always kept.
+  }];
   let options = [JobOption];
 }
 
