@@ -43,6 +43,12 @@ def PrecisionPass : ProgramPass<"precision"> {
 
 def MicrobatchPass : ProgramPass<"microbatch"> {
   let summary = "Rewrites the program for one micro-batch";
+  let description = [{
+    Expects a forward program without shardings. An input that has the batch is stacked, and read at
+    `apcc.microbatch`. No output depends on the micro-batch but through a `total`, and the loss is
+    one. Nor does an assignment, but that of a batch norm that takes its own statistics. What reads
+    only inputs may stay whole. Fails on a program that couples examples.
+  }];
   let options = [JobOption];
 }
 
