@@ -14,7 +14,7 @@ namespace apcc::microbatch {
 namespace {
 
 // A batch runs through at least this share of the elements that are computed from inputs.
-constexpr double kLeastCover = 0.25;
+constexpr double kLeastCover = 0.05;
 
 bool IsParameter(Operation* op) {
   auto state = llvm::dyn_cast<StateOp>(op);
@@ -47,14 +47,20 @@ struct Reach {
   int votes = 0;
   // Then it is a width or a position, rather than a batch.
   bool in_parameter = false;
+  // How far into the program it gets.
+  int64_t last_position = 0;
+  // A part of it that passes a view which the whole does not.
+  std::optional<std::pair<Value, Place>> part;
 };
 
 class Finder {
  public:
   explicit Finder(ProgramOp program)
-      : from_inputs_(Downstream(program, llvm::IsaPred<InputOp>)),
+      : program_(program),
+        from_inputs_(Downstream(program, llvm::IsaPred<InputOp>)),
         from_parameters_(Downstream(program, IsParameter)) {
     for (Operation& op : *program.getBody()) {
+      positions_.try_emplace(&op, positions_.size());
       if (llvm::isa<InputOp>(op)) inputs_.push_back(op.getResult(0));
       if (op.getNumOperands() > 0 && op.getNumResults() == 1 &&
           from_inputs_.contains(op.getResult(0))) {
@@ -63,9 +69,9 @@ class Finder {
     }
   }
 
-  mlir::LogicalResult Read(ProgramOp program, const proto::Microbatches& settings) {
+  mlir::LogicalResult Read(const proto::Microbatches& settings) {
     std::vector<std::string> names;
-    for (InputOp input : program.getOps<InputOp>()) names.push_back(input.getName().str());
+    for (InputOp input : program_.getOps<InputOp>()) names.push_back(input.getName().str());
     for (const proto::Microbatches::Split& split : settings.inputs()) {
       bool matched = false;
       for (auto [input, name] : llvm::zip(inputs_, names)) {
@@ -74,7 +80,7 @@ class Finder {
         given_[input] = split.has_dimension() ? std::optional(split.dimension()) : std::nullopt;
       }
       if (matched) continue;
-      return mlir::emitError(mlir::UnknownLoc::get(program.getContext()), "--microbatch-dim ")
+      return mlir::emitError(mlir::UnknownLoc::get(program_.getContext()), "--microbatch-dim ")
              << Quoted(split.pattern()) << " matches no input"
              << DidYouMean(split.pattern(), names);
     }
@@ -96,24 +102,30 @@ class Finder {
       if (best == nullptr) return SplitInputs();
       Accept(*best);
     }
-    // A model may have a second batch, such as one without labels, that never meets the first.
+
     for (const Reach& reach : candidates) {
-      const auto values = llvm::make_first_range(reach.values);
-      if (reach.size >= split_.count && !reach.in_parameter && reach.votes > 0 &&
-          llvm::none_of(values, [&](Value value) { return taken_.contains(value); }) &&
-          llvm::any_of(values, [&](Value value) { return from_parameters_.contains(value); })) {
-        Accept(reach);
-      }
+      if (IsSecondBatch(reach)) Accept(reach);
     }
     return std::move(split_);
   }
 
  private:
+  // An input's rows may be examples of several rows each, such as a chosen and a rejected answer.
   Reach Trace(Value input, int64_t dim) const {
-    Reach reach{.size = ShapeOf(input)[dim]};
+    Reach reach = Spread(input, {.dim = dim, .size = ShapeOf(input)[dim]});
+    while (reach.part) {
+      Reach finer = Spread(reach.part->first, reach.part->second);
+      if (!finer.values.contains(input)) break;
+      reach = std::move(finer);
+    }
+    return reach;
+  }
+
+  Reach Spread(Value origin, const Place& start) const {
+    Reach reach{.size = start.size};
     llvm::MapVector<Value, Place> found;
-    found[input] = {.dim = dim, .size = reach.size};
-    auto spread = [&](Operation* op, const Passage& passage) {
+    found[origin] = start;
+    auto note = [&](Operation* op, const Passage& passage) {
       if (passage.result) found.try_emplace(op->getResult(0), *passage.result);
       for (auto [operand, place] : llvm::zip(op->getOperands(), passage.operands)) {
         if (place) found.try_emplace(operand, *place);
@@ -122,18 +134,25 @@ class Finder {
     for (size_t next = 0; next < found.size(); ++next) {
       const auto [value, place] = found.getArrayRef()[next];
       Operation* op = value.getDefiningOp();
-      spread(op, FollowResult(op, place));
+      note(op, FollowResult(op, place));
       reach.in_parameter |= IsParameter(op);
       // A constant may serve two dimensions that merely have one size.
       if (!from_inputs_.contains(value)) continue;
       reach.values[value] = place;
+      reach.last_position = std::max(reach.last_position, positions_.at(op));
       if (llvm::isa<InputOp>(op)) {
         reach.votes += place.dim == 0 ? 1 : -1;
       } else {
         reach.cover += ElementsOf(value);
       }
       for (mlir::OpOperand& use : value.getUses()) {
-        if (use.getOwner()->getNumResults() == 1) spread(use.getOwner(), FollowOperand(use, place));
+        if (use.getOwner()->getNumResults() != 1) continue;
+        const Passage passage = FollowOperand(use, place);
+        note(use.getOwner(), passage);
+        if (passage.kind != FactorKind::kWhole || reach.part || !from_parameters_.contains(value))
+          continue;
+        if (const std::optional<Place> part = PartThatPasses(use, place))
+          reach.part = {value, *part};
       }
     }
     return reach;
@@ -161,13 +180,27 @@ class Finder {
       return std::tuple(reach.cover >= kLeastCover * elements_, !reach.in_parameter,
                         reach.votes > 0);
     };
-    const auto best = std::ranges::max_element(
-        candidates, {}, [&](const Reach& reach) { return std::pair(signs(reach), reach.cover); });
+    const auto best = std::ranges::max_element(candidates, {}, [&](const Reach& reach) {
+      return std::tuple(signs(reach), reach.last_position, reach.cover);
+    });
     if (best == candidates.end()) return nullptr;
     const bool has_single = llvm::any_of(inputs_, [&](Value input) {
       return !given_.contains(input) && RankOf(input) > 1 && ShapeOf(input)[0] == 1;
     });
     return has_single && signs(*best) != std::tuple(true, true, true) ? nullptr : &*best;
+  }
+
+  // A model may have a second batch, such as one without labels, that never meets the first.
+  bool IsSecondBatch(const Reach& reach) const {
+    auto is_taken = [&](Value value) { return taken_.contains(value); };
+    auto is_learned = [&](Value value) { return from_parameters_.contains(value); };
+    auto is_reached = [&](Operation* op) {
+      return op->getNumResults() == 1 && reach.values.contains(op->getResult(0));
+    };
+    const auto values = llvm::make_first_range(reach.values);
+    return reach.size >= split_.count && !reach.in_parameter && reach.votes > 0 &&
+           llvm::none_of(values, is_taken) && llvm::any_of(values, is_learned) &&
+           llvm::none_of(Downstream(program_, is_reached), is_taken);
   }
 
   // Returns whether the job names any dimension.
@@ -196,6 +229,8 @@ class Finder {
     }
   }
 
+  ProgramOp program_;
+  llvm::DenseMap<Operation*, int64_t> positions_;
   SmallVector<Value> inputs_;
   llvm::DenseSet<Value> from_inputs_;
   llvm::DenseSet<Value> from_parameters_;
@@ -210,7 +245,7 @@ class Finder {
 
 std::optional<SplitInputs> FindSplitInputs(ProgramOp program, const proto::Microbatches& settings) {
   Finder finder(program);
-  if (mlir::failed(finder.Read(program, settings))) return std::nullopt;
+  if (mlir::failed(finder.Read(settings))) return std::nullopt;
   return finder.Find(settings.count());
 }
 

@@ -40,11 +40,11 @@ struct Role {
   proto::Reduction reduction = proto::SUM;
   // The op over the batch that it comes from. kCommon has one only under own_statistics, where the
   // value differs between micro-batches.
-  Operation* cause = nullptr;
+  Cause cause;
 
   bool IsCostlyRows() const { return kind == kRows && costly; }
   bool NeedsAllRows() const { return kind == kReduced || kind == kLate; }
-  bool IsOwnStatistic() const { return kind == kCommon && cause != nullptr; }
+  bool IsOwnStatistic() const { return kind == kCommon && cause.op != nullptr; }
 };
 
 // A frozen vector, such as a loss's class weights, is none.
@@ -79,7 +79,7 @@ class Rewriter {
     const auto ops = llvm::to_vector(llvm::make_pointer_range(*program_.getBody()));
     if (own_statistics_) {
       for (Value counter : CountMicrobatches(program_, count_)) {
-        roles_[counter] = {.costly = true, .cause = counter.getDefiningOp()};
+        roles_[counter] = {.costly = true, .cause = {counter.getDefiningOp()}};
       }
     }
     for (Operation* op : ops) {
@@ -123,7 +123,8 @@ class Rewriter {
       return VisitOnRows(op, operands, costly);
     }
     if (const Role* own = Find(operands, &Role::IsOwnStatistic)) {
-      if (llvm::isa<ReduceOp>(own->cause)) AdjustUnbiasing(op, SampleSize(own->cause), count_);
+      if (llvm::isa<ReduceOp>(own->cause.op))
+        AdjustUnbiasing(op, SampleSize(own->cause.op), count_);
       return Set(op, *own);
     }
     for (const Role& operand : operands) {
@@ -169,10 +170,10 @@ class Rewriter {
                       .costly = true,
                       .term = rows_.Narrow(op, passage),
                       .reduction = passage.kind == FactorKind::kSum ? proto::SUM : proto::MAX,
-                      .cause = op});
+                      .cause = {op, TakesStatistics(op)}});
     }
     if (before_loss_.contains(op) || llvm::isa<NormalizeOp>(op)) return RefuseCoupling(op);
-    return RunLate(op, operands, op);
+    return RunLate(op, operands, {op});
   }
 
   // An op on inputs alone runs before the loop. Its result has the batch if it fits at `place`.
@@ -193,11 +194,10 @@ class Rewriter {
     own = BuilderAfter(own).Mul(own, static_cast<double>(count_));
     op->getResult(0).replaceAllUsesWith(own);
     rows_.KeepWhole(own);
-    return Set(own.getDefiningOp(), {.costly = true, .cause = op});
+    return Set(own.getDefiningOp(), {.costly = true, .cause = {op}});
   }
 
-  mlir::LogicalResult VisitAfterReduction(Operation* op, const Operands& operands,
-                                          Operation* cause) {
+  mlir::LogicalResult VisitAfterReduction(Operation* op, const Operands& operands, Cause cause) {
     if (Find(operands, &Role::IsCostlyRows) != nullptr) return RefuseFeedback(op, cause);
     if (!before_loss_.contains(op)) {
       // The rest of the model must not slip out of the loop behind an op that mixes examples.
@@ -206,8 +206,8 @@ class Rewriter {
                             llvm::any_of(operands, [](const Role& role) {
                               return role.kind == Role::kCommon && role.costly;
                             });
-      if (is_layer && roles_.lookup(cause->getResult(0)).kind == Role::kLate) {
-        return RefuseCoupling(cause);
+      if (is_layer && roles_.lookup(cause.op->getResult(0)).kind == Role::kLate) {
+        return RefuseCoupling(cause.op);
       }
       return RunLate(op, operands, cause);
     }
@@ -222,9 +222,9 @@ class Rewriter {
     return Set(op, {.kind = Role::kReduced, .costly = true, .term = share, .cause = cause});
   }
 
-  mlir::LogicalResult RunLate(Operation* op, const Operands& operands, Operation* cause) {
+  mlir::LogicalResult RunLate(Operation* op, const Operands& operands, Cause cause) {
     if (const Role* own = Find(operands, &Role::IsOwnStatistic)) {
-      return RefuseOwnStatistic(op, own->cause);
+      return RefuseOwnStatistic(op, own->cause.op);
     }
     for (mlir::OpOperand& operand : op->getOpOperands()) operand.set(WholeOf(operand.get()));
     return Set(op, {.kind = Role::kLate, .costly = true, .cause = cause});
@@ -248,13 +248,13 @@ class Rewriter {
     Builder b(output);
     auto constraint = value.getDefiningOp<ConstraintOp>();
     if (output.getLoss()) {
-      if (role.reduction != proto::SUM) return RefuseLoss(role.cause, role.cause);
+      if (role.reduction != proto::SUM) return RefuseLoss(role.cause.op, role.cause);
       b.set_location(value.getLoc());
       Value share = role.term ? role.term : EqualShare(b, value, count_);
       if (ElementTypeOf(share) != proto::F64) share = b.Convert(share, proto::F32);
       value = Total(b, proto::SUM, share, count_);
     } else if (role.IsOwnStatistic()) {
-      return RefuseOwnStatistic(output, role.cause);
+      return RefuseOwnStatistic(output, role.cause.op);
     } else if (role.kind == Role::kRows && CanStack(*role.place, count_)) {
       Value rows = rows_.Of(value, *role.place);
       Builder after = BuilderAfter(rows);
@@ -294,9 +294,14 @@ mlir::LogicalResult SplitBatch(ProgramOp program, const proto::Microbatches& set
                                : ", the number of examples in the batch");
   }
   if (inputs->count == 1) return mlir::success();
-  program->setDiscardableAttr(kMicrobatchesAttr,
-                              mlir::Builder(program).getI64IntegerAttr(inputs->count));
-  return Rewriter(program, *inputs, settings.own_statistics()).Run();
+  if (mlir::failed(Rewriter(program, *inputs, settings.own_statistics()).Run()))
+    return mlir::failure();
+  // A program that only reduces its inputs has nothing left for a loop.
+  if (llvm::any_of(*program.getBody(), llvm::IsaPred<MicrobatchOp, TotalOp>)) {
+    program->setDiscardableAttr(kMicrobatchesAttr,
+                                mlir::Builder(program).getI64IntegerAttr(inputs->count));
+  }
+  return mlir::success();
 }
 
 }  // namespace

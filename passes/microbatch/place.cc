@@ -1,5 +1,7 @@
 #include "passes/microbatch/place.h"
 
+#include <algorithm>
+
 namespace apcc::microbatch {
 namespace {
 
@@ -114,6 +116,26 @@ Passage FollowResult(Operation* op, const Place& place) {
   }
   const FactorRule rule = RuleOf(op);
   return Through(op, rule, rule.result, place);
+}
+
+std::optional<Place> PartThatPasses(mlir::OpOperand& operand, const Place& place) {
+  const FactorRule rule = RuleOf(operand.getOwner());
+  std::optional<Place> best;
+  const int64_t batch_end = place.size * place.inner;
+  int64_t stride = 1;
+  for (int factor : llvm::reverse(rule.operands[operand.getOperandNumber()][place.dim])) {
+    const int64_t begin = std::max(stride, place.inner);
+    stride *= rule.sizes[factor];
+    const int64_t end = std::min(stride, batch_end);
+    if (end <= begin || end % begin != 0 || begin % place.inner != 0 || batch_end % end != 0)
+      continue;
+    const Place part{place.dim, place.length() / end, end / begin, begin};
+    if (part.size < place.size && (!best || part.size >= best->size) &&
+        FollowOperand(operand, part).kind == FactorKind::kParallel) {
+      best = part;
+    }
+  }
+  return best;
 }
 
 }  // namespace apcc::microbatch

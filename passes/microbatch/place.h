@@ -40,6 +40,10 @@ Passage FollowOperand(mlir::OpOperand& operand, const Place& place);
 // `op` has one result.
 Passage FollowResult(Operation* op, const Place& place);
 
+// Where a view cuts across the batch, as one that pairs its two halves does: the largest factor of
+// the batch that passes in one piece, if any does.
+std::optional<Place> PartThatPasses(mlir::OpOperand& operand, const Place& place);
+
 }  // namespace apcc::microbatch
 
 #endif  // APCC_PASSES_MICROBATCH_PLACE_H_

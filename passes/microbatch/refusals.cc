@@ -22,7 +22,7 @@ std::string ResultOf(Operation* cause, Operation* op) {
 }  // namespace
 
 mlir::LogicalResult RefuseCoupling(Operation* op) {
-  if (llvm::isa<NormalizeOp>(op)) return RefuseFeedback(op, op);
+  if (llvm::isa<NormalizeOp>(op)) return RefuseFeedback(op, {op, true});
   return op->emitError("this ")
          << op->getName().stripDialect()
          << " couples the examples of the batch, so micro-batches would change the result; "
@@ -31,11 +31,11 @@ mlir::LogicalResult RefuseCoupling(Operation* op) {
             "--microbatch-dim";
 }
 
-mlir::LogicalResult RefuseFeedback(Operation* op, Operation* cause) {
-  if (!llvm::isa<NormalizeOp, ReduceOp>(cause)) return RefuseCoupling(cause);
+mlir::LogicalResult RefuseFeedback(Operation* op, Cause cause) {
+  if (!llvm::isa<NormalizeOp, ReduceOp>(cause.op)) return RefuseCoupling(cause.op);
   mlir::InFlightDiagnostic error = op->emitError("each example needs ");
-  error << ResultOf(cause, op);
-  if (!TakesStatistics(cause)) {
+  error << ResultOf(cause.op, op);
+  if (!cause.takes_statistics) {
     return error << " here, so micro-batches would change the result; " << kNoMicrobatches;
   }
   return error << " here, as in a batch norm in training, so micro-batches would change the "
@@ -44,10 +44,10 @@ mlir::LogicalResult RefuseFeedback(Operation* op, Operation* cause) {
                << ", or let each take its own statistics with --microbatch-statistics";
 }
 
-mlir::LogicalResult RefuseLoss(Operation* op, Operation* cause) {
-  if (TakesStatistics(cause)) return RefuseFeedback(op, cause);
+mlir::LogicalResult RefuseLoss(Operation* op, Cause cause) {
+  if (cause.takes_statistics) return RefuseFeedback(op, cause);
   return op->emitError("the loss depends on ")
-         << ResultOf(cause, op)
+         << ResultOf(cause.op, op)
          << " in a way that is not linear, so it is no sum over micro-batches; " << kNoMicrobatches
          << ", or make the loss a sum over examples, with a denominator that depends only on "
             "inputs";

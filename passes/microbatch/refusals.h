@@ -8,12 +8,19 @@
 
 namespace apcc::microbatch {
 
+// An op over the batch.
+struct Cause {
+  Operation* op = nullptr;
+  // Whether own_statistics would let it pass.
+  bool takes_statistics = false;
+};
+
 // `op` computes each example's result from other examples too.
 mlir::LogicalResult RefuseCoupling(Operation* op);
 // What `cause` made of the whole batch goes back to the examples or the layers, at `op`.
-mlir::LogicalResult RefuseFeedback(Operation* op, Operation* cause);
+mlir::LogicalResult RefuseFeedback(Operation* op, Cause cause);
 // The loss depends through `op` on what `cause` made of the whole batch, and not as a sum.
-mlir::LogicalResult RefuseLoss(Operation* op, Operation* cause);
+mlir::LogicalResult RefuseLoss(Operation* op, Cause cause);
 // `op` needs one value of what differs between micro-batches, since `cause` takes their statistics.
 mlir::LogicalResult RefuseOwnStatistic(Operation* op, Operation* cause);
 // Fails unless `op` can take the statistics of `count` micro-batches of `size` examples in all.

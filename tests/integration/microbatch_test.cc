@@ -1,5 +1,5 @@
-// Micro-batches give the whole batch's result, or the program is refused. The oracle takes the whole
-// batch at once.
+// Micro-batches give the whole batch's result, or the program is refused. The oracle takes the
+// whole batch at once.
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -91,7 +91,8 @@ TEST_P(CountTest, TheMeanIsOverTheWholeBatchsLabels) {
                        {"labels", {proto::I64, {kBatch}, {}, {-100, -100, -100, -100, 2, 6, 0}}}});
 }
 
-// Sequence first, so that flattening leaves the batch inside. Large enough not to be folded, or not.
+// Sequence first, so that flattening leaves the batch inside. Large enough not to be folded, or
+// not.
 TEST_P(CountTest, DropoutMasksAreThoseOfTheWholeBatch) {
   for (const int64_t length : {3, 160}) {
     ProgramBuilder b;
@@ -200,8 +201,9 @@ TEST(MicrobatchTest, UseTellsWhichInputsHaveTheBatch) {
   x = b.Op("MatMul", {b.Op("Softmax", {b.Op("Add", {scores, mask})}), x});
   x = b.Op("Add", {b.Op("Mul", {x, temperature}), Over(b, "ReduceSum", memory, {0})});
   b.Output(MeanSquare(b, b.Op("Sub", {x, b.Input("target", proto::F32, {4, 4, 4})})));
-  EXPECT_THAT(InputsOf(b.program(), Training(2)),
-              UnorderedElementsAre("mask", "positions", "temperature", "memory", "x 0", "target 0"));
+  EXPECT_THAT(
+      InputsOf(b.program(), Training(2)),
+      UnorderedElementsAre("mask", "positions", "temperature", "memory", "x 0", "target 0"));
   ExpectMatchesOracle(b.program(), Training(3));
 }
 
@@ -224,6 +226,46 @@ TEST(MicrobatchTest, ASecondBatchIsSplitToo) {
   });
   EXPECT_THAT(InputsOf(program, Training(3)), UnorderedElementsAre("x 0", "unlabelled 0"));
   ExpectMatchesOracle(program, Training(3));
+}
+
+// The batch's first half is compared with its second, or each row with its neighbour.
+TEST(MicrobatchTest, AnExampleMayBeSeveralRows) {
+  const Finish halves = [](ProgramBuilder& b, const auto& y, const auto&) {
+    const auto both = b.MultiOp(2, "Split", {y, b.Ints({5, 5})}, {{"axis", 0}});
+    return MeanSquare(b, b.Op("Sub", both));
+  };
+  const Finish neighbours = [](ProgramBuilder& b, const auto& y, const auto&) {
+    return MeanSquare(b, Over(b, "ReduceSum", b.Op("Reshape", {y, b.Ints({5, 2, 4})}), {1}));
+  };
+  for (const int count : {2, 5}) {
+    ExpectMatchesOracle(Layer(halves, 10), Training(count, {"x=dp,_"}));
+    ExpectMatchesOracle(Layer(neighbours, 10), Training(count, {"x=dp,_"}));
+  }
+}
+
+TEST(MicrobatchTest, WhatAllExamplesShareIsNoSecondBatch) {
+  const proto::Program program = Layer([](ProgramBuilder& b, const auto& y, const auto&) {
+    const std::string context = Linear(b, "other", b.Input("context", proto::F32, {20, 4}), 4, 4);
+    return MeanSquare(b, b.Op("Mul", {y, Over(b, "ReduceMean", context, {0})}));
+  });
+  EXPECT_THAT(InputsOf(program, Training(3)), UnorderedElementsAre("x 0", "context"));
+  ExpectMatchesOracle(program, Training(3));
+}
+
+TEST(MicrobatchTest, AProgramMayOnlyReduceItsInputs) {
+  ProgramBuilder b;
+  b.Output(MeanSquare(b, b.Input("x", proto::F32, {kBatch, 4})));
+  ExpectMatchesOracle(b.program(), Inference(2, {"x=dp,_"}));
+}
+
+TEST(MicrobatchTest, TheLossCrossesRanksOnceAStep) {
+  auto collectives = [](int count) {
+    const plan::Plan plan = MustCompile(Classifier(), Training(count, {"x=dp,_", "labels=dp"}));
+    return Collectives(StepOf(MustSpecialize(plan, 0)), proto::ALL_REDUCE).size();
+  };
+  // The labels' count, the loss, and a bucket of gradients.
+  EXPECT_THAT(collectives(2), AllOf(testing::Gt(0), testing::Le(3)));
+  EXPECT_EQ(collectives(4), collectives(2));
 }
 
 proto::Program Regression(int64_t batch) {
@@ -269,10 +311,9 @@ TEST(RefusalTest, OpsThatCoupleExamples) {
       "gather couples the examples");
   ExpectRefused(
       [](ProgramBuilder& b, const auto& y, const auto&) {
-        const std::string pairs = b.NamedOp("culprit", "Reshape", {y, b.Ints({4, 2, 4})});
-        return MeanSquare(b, Over(b, "ReduceMax", pairs, {1}));
+        return MeanSquare(b, b.NamedOp("culprit", "Slice", {y, b.Ints({1}), b.Ints({8})}));
       },
-      "reshape couples the examples");
+      "slice couples the examples");
 }
 
 TEST(RefusalTest, LossesThatAreNoSum) {
