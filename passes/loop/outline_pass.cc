@@ -57,6 +57,7 @@ class Outliner {
     SectionOp end = FindSection(program_, "reduction");
     if (mlir::failed(Sort(end))) return mlir::failure();
     WeighChunks();
+    problem_.overlaps = !job.no_overlap();
     const int communicators = job.has_communicators() ? job.communicators() : 1;
     Regroup(end, job.no_overlap() ? kComputeStream : kBackgroundStream + communicators);
     FindSection(program_, "update").erase();

@@ -101,11 +101,10 @@ Turns Periodic(const Problem& problem) {
 Turns ChooseTurns(const Problem& problem, int workers, proto::Pipeline::Schedule schedule) {
   if (workers == 1) return OneByOne(std::ssize(problem.chunks));
   if (!IsRoundRobin(problem, workers)) return Periodic(problem);
-  // The longer warm-up gives each transfer a turn to hide behind.
-  const bool interleaved =
-      std::ssize(problem.chunks) > workers && (schedule == proto::Pipeline::INTERLEAVED ||
-                                               schedule == proto::Pipeline::SCHEDULE_UNSPECIFIED);
-  return InLaps(problem, workers, interleaved ? 2 : 1);
+  // The longer warm-up gives each transfer a turn to hide behind, or to wait for the turn's end.
+  const bool has_slack = schedule == proto::Pipeline::INTERLEAVED ||
+                         schedule == proto::Pipeline::SCHEDULE_UNSPECIFIED || !problem.overlaps;
+  return InLaps(problem, workers, has_slack && std::ssize(problem.chunks) > workers ? 2 : 1);
 }
 
 Row InTurns(const Problem& problem, const std::vector<int>& chunks, const Turns& turns) {

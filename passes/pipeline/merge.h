@@ -13,6 +13,9 @@ namespace apcc::pipeline {
 // same for every cluster. Work is listed when it ends, and its transfers straight after it. So a
 // transfer never stands behind work that is still running, or behind a transfer that is not ready.
 //
+// Without overlap, a transfer stops both workers. They then go in lockstep, and exchange values
+// when both have ended some work.
+//
 // `table` has all work exactly once. `delays` only hold work back, as transfers would. Fails if
 // rows wait for each other, and names the entries.
 absl::StatusOr<std::vector<Call>> Merge(const Problem& problem, const Table& table,

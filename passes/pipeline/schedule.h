@@ -38,6 +38,8 @@ struct Problem {
   int microbatches = 1;
   // If false, there is only forward work.
   bool trains = true;
+  // If false, transfers run on the compute stream.
+  bool overlaps = true;
 };
 
 struct Call {

@@ -111,8 +111,9 @@ class Ranks {
   std::vector<int> StreamsOf(const Call& call) const {
     if (!call.is_transfer) return {2 * problem_.chunks[call.index].worker};
     if (!costs_.share_stream) return {-1 - call.index};
-    const int from = 2 * problem_.chunks[problem_.transfers[call.index].from].worker + 1;
-    const int to = 2 * problem_.chunks[problem_.transfers[call.index].to].worker + 1;
+    const int own = problem_.overlaps ? 1 : 0;
+    const int from = 2 * problem_.chunks[problem_.transfers[call.index].from].worker + own;
+    const int to = 2 * problem_.chunks[problem_.transfers[call.index].to].worker + own;
     return from == to ? std::vector{from} : std::vector{from, to};
   }
 
@@ -286,6 +287,27 @@ TEST(ScheduleTest, SlowTransfersHideBehindCompute) {
   EXPECT_NEAR(growth(2, kInterleaved), 32 * 3, 1e-9);
 }
 
+TEST(ScheduleTest, TransfersOnTheComputeStreamAddOnlyTheirOwnTime) {
+  for (const int p : {2, 3, 4, 8}) {
+    for (const int v : {1, 2, 3}) {
+      for (const double backward : {1.7, 2.0, 3.0}) {
+        for (const Kind kind : kKinds) {
+          SCOPED_TRACE(absl::StrCat(p, " workers, ", v, " laps, ", backward, ", schedule ", kind));
+          const int m = 4 * p;
+          Problem problem = RoundRobin(p, v, m);
+          problem.overlaps = false;
+          const double plain = (1 + backward) * (m + (p - 1.0) / v);
+          EXPECT_LE(StepTime(problem, kind, {.backward = backward}), plain + 1e-9);
+          // A chunk sends twice and receives twice. A ring of odd length needs two more rounds.
+          const int rounds = v > 1 && p % 2 == 1 ? 6 : 4;
+          EXPECT_LE(StepTime(problem, kind, {.backward = backward, .transfer = 0.01}),
+                    plain + rounds * 0.01 * (m * v + p) + 1e-9);
+        }
+      }
+    }
+  }
+}
+
 TEST(ScheduleTest, ZeroBubbleDefersOnlyWhatFitsTheHungriestWorker) {
   const auto deferred = [](int64_t kept_for_weights) {
     Problem problem = RoundRobin(4, 1, 16);
@@ -322,7 +344,8 @@ Problem RandomProblem(std::mt19937& random) {
 TEST(ScheduleTest, UnbufferedTransfersOnOneStreamNeverDeadlockAndAddNoBubble) {
   std::mt19937 random(1);
   for (int round = 0; round < 300; ++round) {
-    const Problem problem = RandomProblem(random);
+    Problem problem = RandomProblem(random);
+    problem.overlaps = round % 3 > 0;
     for (const Kind kind : kKinds) {
       SCOPED_TRACE(absl::StrCat("round ", round, ", schedule ", kind));
       const std::vector<Call> calls = Calls(problem, kind);
@@ -336,6 +359,7 @@ TEST(ScheduleTest, UnbufferedTransfersOnOneStreamNeverDeadlockAndAddNoBubble) {
 
       const std::optional<double> shared = Ranks(problem, calls, {}).Run();
       ASSERT_TRUE(shared);
+      if (!problem.overlaps) continue;
       EXPECT_NEAR(*shared, Ranks(problem, calls, {.share_stream = false}).Run().value(), 1e-9);
     }
   }
