@@ -76,7 +76,11 @@ class Search {
 
   // A detour must also be faster on the wire. What it saves in latency alone, it would lose by
   // leaving the bucket in which plain collectives share theirs.
+  // Between meshes only the wire counts, as compute hides the latency of a pipeline's transfers.
   bool CanWin() const {
+    if (plain_wire_seconds_ && from_.mesh != to_.mesh) {
+      return IsBelow(cost_.wire_seconds, best_cost_.wire_seconds);
+    }
     return IsCheaper(cost_, best_cost_) &&
            (!plain_wire_seconds_ || IsBelow(cost_.wire_seconds, *plain_wire_seconds_));
   }
