@@ -39,8 +39,9 @@ class Simulation {
         return std::abs(link.transfer.to - link.transfer.from);
       });
     }
-    splits_backward_ = std::ranges::any_of(
-        table.front(), [](const Entry& entry) { return entry.work == Work::kWeightGradient; });
+    splits_backward_ = std::ranges::any_of(std::views::join(table), [](const Entry& entry) {
+      return entry.work == Work::kWeightGradient;
+    });
   }
 
   absl::StatusOr<std::vector<Call>> Run() {

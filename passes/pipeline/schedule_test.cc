@@ -399,8 +399,9 @@ TEST(ScheduleTest, NamesWhatIsWrongWithATable) {
   EXPECT_EQ(
       error({good, "F0.1"}),
       "pipeline.table, row 1: 'F0.1' names virtual stage 1, but the last of these ranks is 0");
-  EXPECT_EQ(error({good, "F0 F1 B0 B1 W0 W1"}),
-            "pipeline.table, row 0: 'W0' is missing; a table has W for every B or for none");
+  EXPECT_EQ(error({good, "F0 F1 B0 B1 W1"}),
+            "pipeline.table, row 1: 'W0' is missing; a table with W needs one for every B after "
+            "the first stage");
   for (const char* word : {"X0", "F", "F-1", "F0.", ".", "F0.0.0", "F99999999999", "0"}) {
     EXPECT_EQ(error({word, good}),
               absl::StrCat("pipeline.table, row 0: '", word,

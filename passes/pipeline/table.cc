@@ -81,10 +81,14 @@ class RowParser {
       for (int microbatch = 0; microbatch < problem_.microbatches; ++microbatch) {
         for (const int chunk : chunks) {
           const Entry entry{work, chunk, microbatch};
-          if (seen_[EntryIndex(problem_, entry)]) continue;
-          return absl::InvalidArgumentError(absl::StrCat(
-              "'", EntryText(problem_, entry), "' is missing",
-              work == Work::kWeightGradient ? "; a table has W for every B or for none" : ""));
+          // No stage waits for the first one's backward work, so it is never split.
+          const bool is_optional = work == Work::kWeightGradient && chunk == 0;
+          if (is_optional || seen_[EntryIndex(problem_, entry)]) continue;
+          return absl::InvalidArgumentError(
+              absl::StrCat("'", EntryText(problem_, entry), "' is missing",
+                           work == Work::kWeightGradient
+                               ? "; a table with W needs one for every B after the first stage"
+                               : ""));
         }
       }
     }
