@@ -50,6 +50,15 @@ Named Draft::Indices(Choices& choices, const Shape& shape, int64_t limit) {
   return values.emplace_back(b.Constant(IntLiteral(shape, rows)), shape);
 }
 
+Shape Draft::Shared(Shape shape) const {
+  if (apart) shape[0] = 1;
+  return shape;
+}
+
+Named Draft::Repeated(const Named& shared, const Shape& shape) {
+  return shared.shape == shape ? shared : Op("Expand", {shared, Ints(shape)}, shape);
+}
+
 Named Draft::Transpose(const Named& x, const std::vector<int64_t>& order) {
   Shape shape;
   for (int64_t d : order) shape.push_back(x.shape[d]);

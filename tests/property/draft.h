@@ -43,8 +43,21 @@ struct Draft {
   }
   Named Transpose(const Named& x, const std::vector<int64_t>& order);
   // With no two elements equal, so that rounding never decides a comparison.
-  Named Untied(const Named& x) { return Op("Add", {x, Parameter(x.shape)}, x.shape); }
+  Named Untied(const Named& x) { return Op("Add", {x, Parameter(Shared(x.shape))}, x.shape); }
 
+  // With `apart`, these leave the first dimension to the examples.
+  int64_t FirstFreeDim() const { return apart ? 1 : 0; }
+  int64_t FreeDim(Choices& choices, const Named& x) const {
+    return FirstFreeDim() + choices.Below(x.rank() - FirstFreeDim());
+  }
+  // The shape of what all examples have in common.
+  Shape Shared(Shape shape) const;
+  // Repeats that for each example.
+  Named Repeated(const Named& shared, const Shape& shape);
+  Named RepeatedParameter(const Shape& shape) { return Repeated(Parameter(Shared(shape)), shape); }
+
+  // Growths then take tensors of two dimensions or more, and mix nothing along the first.
+  bool apart = false;
   ProgramBuilder b;
   std::vector<Named> values;
   std::vector<std::array<Named, 3>> matmuls;

@@ -10,7 +10,7 @@ namespace {
 // With leading dimensions added or merged.
 Named WithRank(Draft& d, const Named& x, int64_t rank) {
   Shape shape = x.shape;
-  while (std::ssize(shape) < rank) shape.insert(shape.begin(), 1);
+  while (std::ssize(shape) < rank) shape.insert(shape.begin() + d.FirstFreeDim(), 1);
   for (; std::ssize(shape) > rank; shape.erase(shape.begin())) shape[1] *= shape[0];
   return shape == x.shape ? x : d.Reshape(x, shape);
 }
@@ -94,7 +94,7 @@ Named BatchNorm(Draft& d, Choices& c, const Named& x) {
   const Shape channels = {image.shape[1]};
   const std::vector<Named> inputs = {image, d.Parameter(channels), d.Parameter(channels),
                                      d.Buffer(channels), d.Buffer(channels)};
-  if (c.OneIn(3)) return d.Op("BatchNormalization", inputs, image.shape);
+  if (c.OneIn(3) || d.apart) return d.Op("BatchNormalization", inputs, image.shape);
   const std::vector<Named> outputs =
       d.MultiOp("BatchNormalization", inputs, {image.shape, channels, channels},
                 {{"training_mode", 1}, {"epsilon", 0.5}});
@@ -105,8 +105,10 @@ Named BatchNorm(Draft& d, Choices& c, const Named& x) {
 
 // The gradient reads the buffer as it was before its update.
 Named MovingAverage(Draft& d, Choices&, const Named& x) {
-  const Named average = d.Buffer(x.shape);
-  d.updates.back().second = d.Op("Mean", {average, d.Unary("Cos", x)}, x.shape).name;
+  const Named average = d.Buffer(d.Shared(x.shape));
+  Named sample = d.Unary("Cos", x);
+  if (d.apart) sample = d.Op("ReduceMean", {sample, d.Ints({0})}, average.shape);
+  d.updates.back().second = d.Op("Mean", {average, sample}, average.shape).name;
   return d.Op("Mul", {x, average}, x.shape);
 }
 
@@ -132,7 +134,7 @@ Named Visibility(Draft& d, Choices& c, const Shape& scores) {
   };
   // Depending on a parameter keeps the mask from being folded.
   auto number = [&](const Shape& shape) {
-    return d.Op("Cast", {d.Parameter(shape)}, shape, {{"to", 7}});
+    return d.Op("Cast", {d.RepeatedParameter(shape)}, shape, {{"to", 7}});
   };
   const Shape all = {scores[0], 1, queries, keys};
   const Named query = d.Op("Add", {position({queries, 1}), number({1})}, {queries, 1});
@@ -145,7 +147,8 @@ Named Visibility(Draft& d, Choices& c, const Shape& scores) {
     }
     case 2: {
       const Shape padding = {scores[0], 1, 1, keys};
-      return d.Op("And", {causal, d.Op("Less", {d.Parameter(padding), d.Scalar(0.3)}, padding)},
+      return d.Op("And",
+                  {causal, d.Op("Less", {d.RepeatedParameter(padding), d.Scalar(0.3)}, padding)},
                   all);
     }
     case 3: {
@@ -165,7 +168,7 @@ Named Weights(Draft& d, Choices& c, Named scores) {
   if (c.OneIn(3)) {
     Shape bias = shape;
     for (int64_t& size : bias) size = c.OneIn(2) ? 1 : size;
-    scores = d.Op("Add", {scores, d.Parameter(bias)}, shape);
+    scores = d.Op("Add", {scores, d.Parameter(d.Shared(bias))}, shape);
   }
   const bool infinite = c.OneIn(2);
   const Named hidden = d.Scalar(infinite ? -std::numeric_limits<double>::infinity() : -1e300);
@@ -187,7 +190,7 @@ Named Attend(Draft& d, Choices& c, const Named& x) {
   const int64_t batch = rows.shape[0];
   const int64_t groups = 1 + c.Below(3);
   const int64_t heads = groups * (1 + c.Below(3));
-  const Named context = c.OneIn(3) ? d.Parameter({batch, c.Size(), rows.shape[2]}) : rows;
+  const Named context = c.OneIn(3) ? d.RepeatedParameter({batch, c.Size(), rows.shape[2]}) : rows;
   auto project = [&](const Named& input, int64_t count, int64_t width) {
     const int64_t length = input.shape[1];
     const Named flat = d.Op("MatMul", {input, d.Parameter({input.shape[2], count * width})},
@@ -231,11 +234,14 @@ Named Experts(Draft& d, Choices& c, const Named& x) {
   const int64_t count = tokens.shape[0];
   const int64_t in = tokens.shape[1];
   const int64_t out = c.Size();
-  const Named router = d.Parameter({count, 1 + c.Below(5)});
+  const int64_t experts = 1 + c.Below(5);
+  const Named router =
+      d.apart ? d.Untied(d.Op("MatMul", {tokens, d.Parameter({in, experts})}, {count, experts}))
+              : d.Parameter({count, experts});
   const Named ids = d.Op("ArgMax", {router}, {count, 1}, {{"axis", 1}});
   const bool transposed = c.OneIn(2);
   const Shape matrix = transposed ? Shape{out, in} : Shape{in, out};
-  const Named picked = d.Op("GatherND", {d.Parameter({router.shape[1], matrix[0], matrix[1]}), ids},
+  const Named picked = d.Op("GatherND", {d.Parameter({experts, matrix[0], matrix[1]}), ids},
                             {count, matrix[0], matrix[1]});
   return transposed ? d.Op("MatMul", {picked, d.Reshape(tokens, {count, in, 1})}, {count, out, 1})
                     : d.Op("MatMul", {d.Reshape(tokens, {count, 1, in}), picked}, {count, 1, out});
@@ -244,8 +250,8 @@ Named Experts(Draft& d, Choices& c, const Named& x) {
 Named CrossEntropy(Draft& d, Choices& c, const Named& x) {
   const Named logits = WithRank(d, x, 2);
   const Shape rows = {logits.shape[0]};
-  const Named labels =
-      d.Op("ArgMax", {d.Parameter(logits.shape)}, rows, {{"axis", 1}, {"keepdims", 0}});
+  const Named scores = d.apart ? d.Untied(logits) : d.Parameter(logits.shape);
+  const Named labels = d.Op("ArgMax", {scores}, rows, {{"axis", 1}, {"keepdims", 0}});
   return d.Op(
       "SoftmaxCrossEntropyLoss", {logits, labels}, rows,
       {{"reduction", "none"}, {"ignore_index", 1}, {"label_smoothing", c.OneOf({0.0, 0.25})}});

@@ -6,6 +6,7 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "compiler/check/plan_run.h"
@@ -32,8 +33,18 @@ auto Seeds() {
   return ::testing::Range(first, end);
 }
 
+// A program may mix its examples, or be too short for its stages.
+bool IsRightlyRefused(const RandomCase& test, const absl::Status& status) {
+  const auto says = [&](const char* text) { return absl::StrContains(status.message(), text); };
+  return absl::IsInvalidArgument(status) &&
+         ((test.may_couple_examples && says("use --microbatches 1")) ||
+          says("to share among them"));
+}
+
 absl::Status Examine(const RandomCase& test) {
-  ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, Compile(test.program, test.job));
+  const absl::StatusOr<plan::Plan> compiled = Compile(test.program, test.job);
+  if (IsRightlyRefused(test, compiled.status())) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, compiled);
   CheckOptions options = TestCheckOptions();
   // On a GPU, the second step is the first that replays a graph.
   options.steps = 2;
@@ -107,7 +118,9 @@ TEST(RandomCaseTest, ReachesEveryKindOfInstructionAndCollective) {
   for (uint32_t seed = 0; seed < 150; ++seed) {
     Recipe recipe = RandomRecipe(seed);
     const RandomCase test = MakeCase(recipe);
-    const plan::RankProgram program = MustSpecialize(MustCompile(test.program, test.job), 0);
+    const absl::StatusOr<plan::Plan> plan = Compile(test.program, test.job);
+    if (IsRightlyRefused(test, plan.status())) continue;
+    const plan::RankProgram program = MustSpecialize(plan.value(), 0);
     std::vector<plan::Instruction> instructions = StepOf(program);
     instructions.insert(instructions.end(), program.startup.begin(), program.startup.end());
     for (const plan::Instruction& instruction : instructions) {
@@ -122,6 +135,31 @@ TEST(RandomCaseTest, ReachesEveryKindOfInstructionAndCollective) {
   EXPECT_EQ(operations.size(), std::variant_size_v<plan::Operation>);
   EXPECT_EQ(collectives.size(), proto::CollectiveKind_MAX);
   EXPECT_EQ(windows.size(), proto::WindowKind_MAX);
+}
+
+TEST(RandomCaseTest, MostCasesWithMicrobatchesOrStagesCompile) {
+  int drawn = 0;
+  int compiled = 0;
+  std::set<std::pair<int, bool>> pipelined;
+  for (uint32_t seed = 0; seed < 200; ++seed) {
+    Recipe recipe = RandomRecipe(seed);
+    const RandomCase test = MakeCase(recipe);
+    if (!test.job.has_microbatches()) continue;
+    ++drawn;
+    const absl::StatusOr<plan::Plan> plan = Compile(test.program, test.job);
+    if (!plan.ok()) continue;
+    ++compiled;
+    const proto::Pipeline& pipeline = test.job.pipeline();
+    if (plan->message().stages_size() > 1 && !pipeline.axis().empty()) {
+      pipelined.emplace(pipeline.schedule(), pipeline.virtual_stages() > 1);
+    }
+  }
+  RecordProperty("drawn", drawn);
+  RecordProperty("compiled", compiled);
+  EXPECT_GT(drawn, 60);
+  EXPECT_GT(compiled, 0.75 * drawn);
+  // Four schedules and a table, with virtual stages and, but for the interleaved one, without.
+  EXPECT_EQ(pipelined.size(), 9);
 }
 
 TEST(RandomCaseTest, AFailureShrinksToASmallProgram) {

@@ -8,6 +8,7 @@
 #include "ir/layout/layout_text.h"
 #include "ir/layout/random_layouts.h"
 #include "tests/property/draft.h"
+#include "tests/property/pipeline_options.h"
 #include "tests/property/training_options.h"
 
 namespace apcc {
@@ -17,10 +18,14 @@ constexpr int64_t kLargestTensor = 600;
 
 class CaseMaker {
  public:
+  explicit CaseMaker(const PipelineOptions& pipeline) : pipeline_(pipeline) {
+    d_.apart = pipeline.microbatches > 1;
+  }
+
   void ChooseJob(Choices c) {
     const char* axes = c.OneOf({"a=2", "a=3", "a=4", "a=2,b=2", "a=2,b=3", "a=1,b=5"});
     meshes_ = {*Mesh::Create("first", *ParseMeshAxes(axes))};
-    if (c.OneIn(3)) {
+    if (c.OneIn(3) && pipeline_.workers == 0) {
       // Beside the first mesh, or overlapping it.
       const int64_t start = meshes_[0].size() - c.Below(3);
       meshes_.push_back(*Mesh::CreateStrided(
@@ -44,10 +49,11 @@ class CaseMaker {
   void AddInput(Choices c) {
     Shape shape(1 + c.Below(4));
     for (int64_t& size : shape) size = c.Size();
+    if (d_.apart) shape[0] += pipeline_.microbatches - 1;
     while (ElementCount(shape) > kLargestTensor) shape.pop_back();
     const Named x{d_.b.Input("x", proto::F64, {shape.begin(), shape.end()}), shape};
     if (c.OneIn(2)) Annotate(c, x);
-    results_.push_back(d_.Op("Mul", {x, d_.Parameter(shape)}, shape));
+    results_.push_back(d_.Op("Mul", {x, d_.Parameter(d_.Shared(shape))}, shape));
     AnnotateNewValues(c);
   }
 
@@ -58,7 +64,12 @@ class CaseMaker {
   }
 
   void Grow(Choices& c) {
-    const Named x = c.OneIn(5) ? Earlier(c) : results_.back();
+    Named x = c.OneIn(5) ? Earlier(c) : results_.back();
+    if (pipeline_.microbatches > 1) {
+      d_.apart = !c.OneIn(20);
+      may_couple_examples_ |= !d_.apart;
+    }
+    if (d_.apart && x.rank() == 1) x = d_.Reshape(x, {x.shape[0], 1});
     const std::vector<Growth>& growths = c.OneIn(3) ? LayerGrowths() : TensorGrowths();
     const Growth growth = growths[c.Below(std::ssize(growths))];
     Named y = x.rank() == 0 ? d_.Op("Add", {x, d_.Parameter({4})}, {4}) : growth(d_, c, x);
@@ -80,7 +91,7 @@ class CaseMaker {
     d_.b.Output(d_.Op("Sum", terms, {}).name);
     if (c.OneIn(2)) job_.add_keep_outputs(results_.back().name);
     AnnotateNewValues(c);
-    RandomCase made{d_.b.program(), job_};
+    RandomCase made{d_.b.program(), job_, may_couple_examples_};
     for (proto::Parameter& parameter : *made.program.mutable_parameters()) {
       for (const auto& [buffer, next] : d_.updates) {
         if (buffer != parameter.name()) continue;
@@ -135,6 +146,8 @@ class CaseMaker {
     }
   }
 
+  const PipelineOptions pipeline_;
+  bool may_couple_examples_ = false;
   Draft d_;
   proto::Job job_;
   std::vector<Mesh> meshes_;
@@ -149,12 +162,15 @@ class CaseMaker {
 }  // namespace
 
 RandomCase MakeCase(Recipe& recipe) {
-  CaseMaker maker;
+  Choices pipeline(recipe.pipeline);
+  const PipelineOptions options = ChoosePipelineOptions(pipeline);
+  CaseMaker maker(options);
   maker.ChooseJob(Choices(recipe.job));
   maker.AddInput(Choices(recipe.input));
   for (Tape& step : recipe.steps) maker.AddStep(Choices(step));
   RandomCase made = maker.Finish(Choices(recipe.outputs));
   ChooseTrainingOptions(Choices(recipe.training), maker.meshes(), made);
+  AddPipeline(pipeline, options, made);
   return made;
 }
 

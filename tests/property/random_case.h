@@ -11,6 +11,8 @@ namespace apcc {
 struct RandomCase {
   proto::Program program;
   proto::Job job;
+  // It has micro-batches, and a step that was free to mix their rows.
+  bool may_couple_examples = false;
 };
 
 // Shortens the recipe's tapes to the choices that it made.

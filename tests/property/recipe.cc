@@ -9,12 +9,12 @@ namespace {
 
 // More than any step reads.
 constexpr size_t kTapeLength = 256;
-constexpr size_t kFixedTapes = 4;
+constexpr size_t kFixedTapes = 5;
 
 Tape& TapeAt(Recipe& recipe, size_t index) {
   if (index < recipe.steps.size()) return recipe.steps[index];
   const std::array<Tape*, kFixedTapes> fixed = {&recipe.outputs, &recipe.input, &recipe.job,
-                                                &recipe.training};
+                                                &recipe.training, &recipe.pipeline};
   return *fixed[index - recipe.steps.size()];
 }
 

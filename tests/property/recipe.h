@@ -24,6 +24,8 @@ struct Recipe {
   Tape outputs;
   // What is frozen, the optimizer's settings, ZeRO, recomputation and precision.
   Tape training;
+  // Micro-batches, stages and the schedule.
+  Tape pipeline;
 };
 
 Recipe RandomRecipe(uint32_t seed);

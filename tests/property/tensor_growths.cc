@@ -41,7 +41,7 @@ Named Kinked(Draft& d, Choices& c, const Named& x) {
 Named Binary(Draft& d, Choices& c, const Named& x) {
   Shape shape(x.shape.begin() + c.Below(x.rank() + 1), x.shape.end());
   for (int64_t& size : shape) size = c.OneIn(3) ? 1 : size;
-  const Named other = d.Parameter(shape);
+  const Named other = d.Parameter(std::ssize(shape) == x.rank() ? d.Shared(shape) : shape);
   auto positive = [&](const Named& v) {
     return d.Op("Add", {d.Unary("Cos", v), d.Scalar(2)}, v.shape);
   };
@@ -60,27 +60,33 @@ Named Binary(Draft& d, Choices& c, const Named& x) {
 }
 
 Named Rearrange(Draft& d, Choices& c, const Named& x) {
+  const int64_t first = d.FirstFreeDim();
   Shape shape;
   if (x.rank() < 4 && c.OneIn(4)) {
     shape = x.shape;
-    shape.insert(shape.begin(), 1);
-    for (int64_t& size : shape) size = size == 1 ? 1 + c.Below(4) : size;
-    return d.Op("Expand", {x, d.Ints(shape)}, shape);
+    shape.insert(shape.begin() + first, 1);
+    const Named narrow = d.apart ? d.Reshape(x, shape) : x;
+    for (int64_t i = first; i <= x.rank(); ++i)
+      shape[i] = shape[i] == 1 ? 1 + c.Below(4) : shape[i];
+    return d.Op("Expand", {narrow, d.Ints(shape)}, shape);
   }
   if (c.OneIn(2)) {
     std::vector<int64_t> order(x.rank());
     std::iota(order.begin(), order.end(), 0);
-    for (int64_t i = 1; i < x.rank(); ++i) std::swap(order[i], order[c.Below(i + 1)]);
+    for (int64_t i = first + 1; i < x.rank(); ++i) {
+      std::swap(order[i], order[first + c.Below(i + 1 - first)]);
+    }
     return d.Transpose(x, order);
   }
   int64_t left = ElementCount(x.shape);
+  if (d.apart) left /= shape.emplace_back(x.shape[0]);
   for (int64_t n = c.Below(4); n > 0; --n) left /= shape.emplace_back(std::gcd(left, c.Size()));
   shape.push_back(left);
   return d.Reshape(x, shape);
 }
 
 Named CutOrJoin(Draft& d, Choices& c, const Named& x) {
-  const int64_t dim = c.Below(x.rank());
+  const int64_t dim = d.FreeDim(c, x);
   const int64_t size = x.shape[dim];
   if (!c.OneIn(2)) {
     const int64_t start = c.Below(size);
@@ -96,12 +102,12 @@ Named CutOrJoin(Draft& d, Choices& c, const Named& x) {
     const int64_t added = pads[dim + c.Below(2) * x.rank()] = c.Below(size);
     return d.Op("Pad", {x, d.Ints(pads)}, With(x.shape, dim, size + added), {{"mode", mode}});
   }
-  const Named other = c.OneIn(2) ? d.Parameter(With(x.shape, dim, c.Size())) : x;
+  const Named other = c.OneIn(2) ? d.RepeatedParameter(With(x.shape, dim, c.Size())) : x;
   return d.Op("Concat", {other, x}, With(x.shape, dim, size + other.shape[dim]), {{"axis", dim}});
 }
 
 Named AlongRow(Draft& d, Choices& c, const Named& x) {
-  const int64_t dim = c.Below(x.rank());
+  const int64_t dim = d.FreeDim(c, x);
   switch (c.Below(3)) {
     case 0:
       return d.Op(c.OneOf({"Softmax", "LogSoftmax"}), {x}, x.shape, {{"axis", dim}});
@@ -116,30 +122,31 @@ Named AlongRow(Draft& d, Choices& c, const Named& x) {
 }
 
 Named Lookup(Draft& d, Choices& c, const Named& x) {
-  const int64_t dim = c.Below(x.rank());
+  const int64_t dim = d.FreeDim(c, x);
   const Shape shape = With(x.shape, dim, c.Size());
   const bool per_element = c.OneIn(2);
-  return d.Op(per_element ? "GatherElements" : "Gather",
-              {x, d.Indices(c, per_element ? shape : Shape{shape[dim]}, x.shape[dim])}, shape,
-              {{"axis", dim}});
+  const Named indices = per_element ? d.Repeated(d.Indices(c, d.Shared(shape), x.shape[dim]), shape)
+                                    : d.Indices(c, {shape[dim]}, x.shape[dim]);
+  return d.Op(per_element ? "GatherElements" : "Gather", {x, indices}, shape, {{"axis", dim}});
 }
 
 Named Scatter(Draft& d, Choices& c, const Named& x) {
   const char* reduction = c.OneOf({"add", "none", "max", "min"});
   const Named updates = d.Untied(x);
-  if (c.OneIn(2)) {
+  if (c.OneIn(2) && !d.apart) {
     const Named table = d.Parameter(With(x.shape, 0, c.Size()));
     return d.Op("ScatterND", {table, d.Indices(c, {x.shape[0], 1}, table.shape[0]), updates},
                 table.shape, {{"reduction", reduction}});
   }
-  const int64_t dim = c.Below(x.rank());
-  const Named table = d.Parameter(With(x.shape, dim, c.Size()));
-  return d.Op("ScatterElements", {table, d.Indices(c, x.shape, table.shape[dim]), updates},
-              table.shape, {{"axis", dim}, {"reduction", reduction}});
+  const int64_t dim = d.FreeDim(c, x);
+  const Named table = d.RepeatedParameter(With(x.shape, dim, c.Size()));
+  const Named indices = d.Repeated(d.Indices(c, d.Shared(x.shape), table.shape[dim]), x.shape);
+  return d.Op("ScatterElements", {table, indices, updates}, table.shape,
+              {{"axis", dim}, {"reduction", reduction}});
 }
 
 Named Rank(Draft& d, Choices& c, const Named& x) {
-  const int64_t dim = c.Below(x.rank());
+  const int64_t dim = d.FreeDim(c, x);
   const Named y = d.Untied(x);
   if (c.OneIn(2)) {
     const Shape shape = With(x.shape, dim, 1);
@@ -154,7 +161,9 @@ Named Rank(Draft& d, Choices& c, const Named& x) {
 Named Multiply(Draft& d, Choices& c, const Named& x) {
   const Shape shape = With(x.shape, x.rank() - 1, c.Size());
   Shape other = {x.shape.back(), shape.back()};
-  if (x.rank() > 2 && c.OneIn(2)) other.insert(other.begin(), shape.begin(), shape.end() - 2);
+  if (x.rank() > 2 && c.OneIn(2)) {
+    other.insert(other.begin(), shape.begin() + d.FirstFreeDim(), shape.end() - 2);
+  }
   Named product = d.Op("MatMul", {x, d.Parameter(other)}, shape);
   if (!c.OneIn(3)) return product;
   return d.Op("Add", {product, d.Op("MatMul", {x, d.Parameter(other)}, shape)}, shape);
@@ -163,7 +172,7 @@ Named Multiply(Draft& d, Choices& c, const Named& x) {
 }  // namespace
 
 Named ReduceOneDim(Draft& d, Choices& c, const Named& x) {
-  const int64_t dim = c.Below(x.rank());
+  const int64_t dim = d.FreeDim(c, x);
   const bool keep = c.OneIn(2);
   Shape shape = With(x.shape, dim, 1);
   if (!keep) shape.erase(shape.begin() + dim);
