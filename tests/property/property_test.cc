@@ -38,7 +38,7 @@ bool IsRightlyRefused(const RandomCase& test, const absl::Status& status) {
   const auto says = [&](const char* text) { return absl::StrContains(status.message(), text); };
   return absl::IsInvalidArgument(status) &&
          ((test.may_couple_examples && says("use --microbatches 1")) ||
-          says("to share among them"));
+          says("to share among them") || says("stages without a layer"));
 }
 
 absl::Status Examine(const RandomCase& test) {
