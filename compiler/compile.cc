@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,10 +18,13 @@
 #include "ir/plan/verifier.h"
 #include "mlir/Support/Timing.h"
 #include "passes/recompute/module_patterns.h"
+#include "passes/stages/balance.h"
 #include "passes/stages/pins.h"
 
 namespace apcc {
 namespace {
+
+constexpr int kMostRecuts = 3;
 
 OtherNames FindOtherNames(const LoweredProgram& lowered) {
   OtherNames others;
@@ -40,10 +44,11 @@ absl::StatusOr<plan::Plan> Verified(proto::Plan message) {
       absl::StrCat("apcc made a plan that fails its own verification: ", status.message()));
 }
 
-}  // namespace
-
-absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
-                                   const CompileOptions& options) {
+// A pipeline is cut for `stage_memory`, if given. Sets it to what the cuts are expected to need, or
+// to nothing if none were found within the limit.
+absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const proto::Job& job,
+                                       const CompileOptions& options,
+                                       std::optional<int64_t>& stage_memory) {
   mlir::DefaultTimingManager timer;
   timer.setEnabled(options.time_passes);
   mlir::TimingScope timing = timer.getRootScope();
@@ -76,7 +81,9 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     passes.enableTiming(scope);
     return workspace.Run(passes);
   };
+  if (stage_memory) stages::LimitStageMemory(workspace.program(), *stage_memory);
   ABSL_RETURN_IF_ERROR(run("Layouts", AddLayoutPasses));
+  stage_memory = stages::TakeExpectedPeak(workspace.program());
   const std::vector<ExplainedValue> explanation = TakeExplanation(workspace.program());
   const std::vector<Mesh> stage_meshes = ListedMeshes(workspace.program());
   const EvaluationCompiler evaluation(program, job, meshes, cluster, workspace);
@@ -107,6 +114,32 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     return Verified(std::move(message));
   };
   return FitMemory(workspace, job, cluster, lower, emit);
+}
+
+// Positive if the plan does not fit.
+int64_t ExcessBytes(const plan::Plan& plan) {
+  int64_t peak = 0;
+  for (const proto::Stage& stage : plan.message().stages()) {
+    peak = std::max(peak, stage.arena_bytes());
+  }
+  return peak - plan.message().cluster().device().memory_bytes();
+}
+
+}  // namespace
+
+// Cuts rest on estimates. Where those fit and the plan does not, it is cut again for less memory.
+absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
+                                   const CompileOptions& options) {
+  std::optional<int64_t> stage_memory;
+  ABSL_ASSIGN_OR_RETURN(plan::Plan best, CompileOnce(program, job, options, stage_memory));
+  int64_t excess = ExcessBytes(best);
+  for (int again = 0; again < kMostRecuts && stage_memory && excess > 0; ++again) {
+    stage_memory = std::max<int64_t>(*stage_memory - excess, 1);
+    ABSL_ASSIGN_OR_RETURN(plan::Plan plan, CompileOnce(program, job, options, stage_memory));
+    excess = ExcessBytes(plan);
+    if (excess < ExcessBytes(best)) best = std::move(plan);
+  }
+  return best;
 }
 
 }  // namespace apcc

@@ -18,6 +18,9 @@
 namespace apcc::stages {
 namespace {
 
+constexpr llvm::StringLiteral kLimitAttr = "apcc.stage_memory";
+constexpr llvm::StringLiteral kExpectedAttr = "apcc.expected_peak";
+
 // Of a longer pipeline, the summary lists half as many at each end.
 constexpr int kMostListed = 16;
 
@@ -116,21 +119,26 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
   ABSL_ASSIGN_OR_RETURN(const std::vector<LayerOps> layers, FindLayers(graph, pins, stages));
   if (std::ssize(layers) < stages) return CannotCut(layers, stages);
 
-  Workers workers{WorkerCount(mesh, job.pipeline()), cluster.memory_bytes()};
+  const auto limit = program->getAttrOfType<mlir::IntegerAttr>(kLimitAttr);
+  Workers workers{WorkerCount(mesh, job.pipeline()),
+                  limit ? limit.getInt() : cluster.memory_bytes()};
   workers.in_flight =
       CountInFlight(static_cast<int>(stages), workers.count, MicrobatchesOf(program), job);
   CostSettings settings{job, cluster, ShardingOf(graph[layers[0].ops[0]].op->getResult(0)).mesh,
                         CrossesNodes(mesh, job, cluster)};
   Chain chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
   std::optional<Cuts> cuts = FindCuts(chain, workers);
-  if (cuts && cuts->score.peak_bytes > workers.memory_bytes &&
-      AsksFor(job, proto::RECOMPUTE_AUTO)) {
+  if (cuts && cuts->peak_bytes > workers.memory_bytes && AsksFor(job, proto::RECOMPUTE_AUTO)) {
     settings.recomputes_all = true;
     chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
     cuts = FindCuts(chain, workers);
   }
   if (!cuts) return CannotCut(layers, stages);
 
+  if (cuts->peak_bytes <= workers.memory_bytes) {
+    program->setDiscardableAttr(kExpectedAttr,
+                                mlir::Builder(program).getI64IntegerAttr(cuts->peak_bytes));
+  }
   Places places(graph.size(), kNowhere);
   for (int stage = 0; stage < stages; ++stage) {
     for (int layer = cuts->bounds[stage]; layer < cuts->bounds[stage + 1]; ++layer) {
@@ -139,6 +147,17 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
   }
   PlaceTheRest(graph, places);
   return Balance{std::move(places), Summarize(graph, layers, chain, cuts->bounds)};
+}
+
+void LimitStageMemory(ProgramOp program, int64_t bytes) {
+  program->setDiscardableAttr(kLimitAttr, mlir::Builder(program).getI64IntegerAttr(bytes));
+}
+
+std::optional<int64_t> TakeExpectedPeak(ProgramOp program) {
+  program->removeDiscardableAttr(kLimitAttr);
+  const mlir::Attribute peak = program->removeDiscardableAttr(kExpectedAttr);
+  if (!peak) return std::nullopt;
+  return llvm::cast<mlir::IntegerAttr>(peak).getInt();
 }
 
 }  // namespace apcc::stages

@@ -2,6 +2,8 @@
 #ifndef APCC_PASSES_STAGES_BALANCE_H_
 #define APCC_PASSES_STAGES_BALANCE_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -20,6 +22,12 @@ struct Balance {
 // `mesh` is the job's, and `program` is laid out on its first stage.
 absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph, const Mesh& mesh,
                                       const proto::Job& job, const Cluster& cluster);
+
+// Has BalanceStages plan for this much memory, in place of the cluster's.
+void LimitStageMemory(ProgramOp program, int64_t bytes);
+// The most that BalanceStages expects a rank to need, if it found cuts within its limit. Removes
+// that and the limit from the program.
+std::optional<int64_t> TakeExpectedPeak(ProgramOp program);
 
 }  // namespace apcc::stages
 

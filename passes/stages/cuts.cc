@@ -64,8 +64,8 @@ class Solver {
                  has_virtual ? kUnlimited : workers_.memory_bytes};
     const std::optional<std::vector<int>> bounds = Divide(whole);
     if (!bounds) return std::nullopt;
-    best_ = {*bounds, ScoreOf(*bounds)};
-    if (!has_virtual) return best_;
+    best_ = {*bounds, ScoreOf(*bounds, workers_.memory_bytes)};
+    if (!has_virtual) return Finish();
 
     if (best_.score.peak_bytes > workers_.memory_bytes) {
       whole.memory_bytes = workers_.memory_bytes / (stages_ / workers_.count);
@@ -77,10 +77,12 @@ class Solver {
     std::vector<int> path = {0};
     std::vector<Load> loads(workers_.count);
     Search(path, loads, {.peak_bytes = workers_.memory_bytes});
-    return best_;
+    return Finish();
   }
 
  private:
+  Cuts Finish() const { return {best_.bounds, best_.score, ScoreOf(best_.bounds, 0).peak_bytes}; }
+
   bool MayHold(int stage, int begin, int end) const {
     return begin >= earliest_[stage] && end <= latest_[stage];
   }
@@ -97,8 +99,8 @@ class Solver {
             score.transfer_time + stage.transfer_time};
   }
 
-  Score ScoreOf(const std::vector<int>& bounds) const {
-    Score score{.peak_bytes = workers_.memory_bytes};
+  Score ScoreOf(const std::vector<int>& bounds, int64_t memory_bytes) const {
+    Score score{.peak_bytes = memory_bytes};
     std::vector<Load> loads(workers_.count);
     for (int stage = 0; stage < stages_; ++stage) {
       const StageCost& cost = costs_.Of(bounds[stage], bounds[stage + 1]);
@@ -110,7 +112,7 @@ class Solver {
   }
 
   bool Offer(const std::vector<int>& bounds) {
-    const Score score = ScoreOf(bounds);
+    const Score score = ScoreOf(bounds, workers_.memory_bytes);
     if (score >= best_.score) return false;
     best_ = {bounds, score};
     return true;

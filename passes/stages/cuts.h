@@ -37,6 +37,8 @@ struct Cuts {
   // Each stage's first layer, and then the number of layers.
   std::vector<int> bounds;
   Score score;
+  // Of the fullest worker.
+  int64_t peak_bytes = 0;
 };
 
 // The cuts with the least score, if each stage can be given a layer. With virtual stages, a chain

@@ -150,10 +150,14 @@ TEST(StagesTest, TightMemoryMovesTheCut) {
   proto::Job job = Pipelined("pp=4", "microbatches { count: 8 } no_evaluation: true");
   const plan::Plan free = MustCompile(program, job);
   EXPECT_THAT(LayerCounts(free), ElementsAre(12, 12, 12, 12));
-  job.set_memory_bytes(MustEstimate(free).peak_memory_bytes * 8 / 10);
-  const plan::Plan tight = MustCompile(program, job);
-  EXPECT_LT(LayerCounts(tight).front(), 12);
-  EXPECT_TRUE(MustEstimate(tight).fits);
+  const int64_t peak = MustEstimate(free).peak_memory_bytes;
+  // The first is closer than any estimate can tell.
+  for (const int64_t limit : {peak - 1, peak * 9 / 10, peak * 8 / 10, peak * 7 / 10}) {
+    job.set_memory_bytes(limit);
+    const plan::Plan tight = MustCompile(program, job);
+    EXPECT_LT(LayerCounts(tight).front(), 12) << limit;
+    EXPECT_TRUE(MustEstimate(tight).fits) << limit;
+  }
 }
 
 TEST(StagesTest, NoPlacementByHandIsFaster) {
