@@ -34,20 +34,19 @@ absl::StatusOr<MeshAttr> FindMesh(mlir::ArrayAttr meshes, std::string_view name)
 absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::string_view spec) {
   absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
   if (status.ok()) return status;
+  const std::string& name = mesh.getMesh().name();
   return absl::InvalidArgumentError(absl::StrCat(
-      "cannot shard ", what,
-      mesh.getMesh().name() == "mesh" ? "" : " on mesh '" + mesh.getMesh().name() + "'", ": ",
+      "cannot shard ", what, name.empty() || name == "mesh" ? "" : " on mesh '" + name + "'", ": ",
       status.message()));
 }
 
 // Returns the value that all users see from now on.
-ConstraintOp Constrain(Value value, MeshAttr mesh, const std::string& spec,
-                       const std::string& pattern) {
+Value Constrain(Value value, MeshAttr mesh, const proto::ValueAnnotation& annotation) {
   Builder builder(value.getDefiningOp());
   builder.ops().setInsertionPointAfterValue(value);
-  auto constraint =
-      builder.Create<ConstraintOp>(value.getType(), value, mesh, builder.ops().getStringAttr(spec),
-                                   builder.ops().getStringAttr(pattern));
+  auto constraint = builder.Create<ConstraintOp>(value.getType(), value, mesh,
+                                                 builder.ops().getStringAttr(annotation.spec()),
+                                                 builder.ops().getStringAttr(annotation.pattern()));
   ReadThrough(value, constraint);
   return constraint;
 }
@@ -159,20 +158,15 @@ absl::Status AnnotateValues(const proto::Program& program, const proto::Job& job
     const auto found = chosen.find(name);
     if (found == chosen.end()) continue;
     const proto::ValueAnnotation& annotation = *found->second;
-    ABSL_ASSIGN_OR_RETURN(const MeshAttr mesh, FindMesh(meshes, annotation.mesh()));
-    const bool any_mesh = annotation.mesh().empty() && stages::PlacesModulesOnMeshes(job);
-    const std::string spec =
-        any_mesh ? stages::SpecOn(mesh, annotation.spec(), meshes) : annotation.spec();
+    ABSL_ASSIGN_OR_RETURN(const MeshAttr mesh,
+                          annotation.mesh().empty() && stages::PlacesModulesOnMeshes(job)
+                              ? stages::AnyMeshFor(annotation.spec(), meshes)
+                              : FindMesh(meshes, annotation.mesh()));
     ABSL_RETURN_IF_ERROR(
         CheckSpec(absl::StrCat("'", name, "', which matches '", annotation.pattern(), "'"), value,
-                  mesh, spec));
+                  mesh, annotation.spec()));
     Value latest = constrained.lookup_or(value, value);
-    ConstraintOp constraint = Constrain(latest, mesh, spec, annotation.pattern());
-    if (any_mesh) {
-      constraint->setDiscardableAttr(stages::kAnyMeshAttr,
-                                     mlir::StringAttr::get(mesh.getContext(), annotation.spec()));
-    }
-    constrained[value] = constraint;
+    constrained[value] = Constrain(latest, mesh, annotation);
   }
   return absl::OkStatus();
 }

@@ -1,10 +1,13 @@
 #include "passes/stages/module_meshes.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -14,36 +17,48 @@
 namespace apcc::stages {
 namespace {
 
-// Of "a+b(2@1)", those that `keeps`.
-std::string FilterAxes(std::string_view axes, llvm::function_ref<bool(std::string_view)> keeps) {
+// Of "a+b(2@1)", those that `mesh` has.
+std::string FilterAxes(std::string_view axes, const Mesh& mesh) {
   std::vector<std::string_view> kept;
   for (std::string_view axis : absl::StrSplit(axes, '+')) {
-    if (keeps(absl::StripAsciiWhitespace(axis.substr(0, axis.find('('))))) kept.push_back(axis);
+    if (mesh.FindAxis(absl::StripAsciiWhitespace(axis.substr(0, axis.find('(')))))
+      kept.push_back(axis);
   }
   return absl::StrJoin(kept, "+");
 }
 
-std::string FilterEntry(std::string_view entry, llvm::function_ref<bool(std::string_view)> keeps) {
+std::string FilterEntry(std::string_view entry, const Mesh& mesh) {
+  if (entry.empty() || entry == "?") return std::string(entry);
   if (entry.find('{') == std::string_view::npos) {
-    const std::string kept = FilterAxes(entry, keeps);
-    return kept.empty() && !entry.empty() ? "_" : kept;
+    const std::string kept = FilterAxes(entry, mesh);
+    return kept.empty() ? "_" : kept;
   }
   std::string text;
   while (true) {
     const size_t open = entry.find('{');
     const size_t close = entry.find('}', open);
     if (close == std::string_view::npos) return absl::StrCat(text, entry);
-    const std::string kept = FilterAxes(entry.substr(open + 1, close - open - 1), keeps);
+    const std::string kept = FilterAxes(entry.substr(open + 1, close - open - 1), mesh);
     absl::StrAppend(&text, entry.substr(0, open), kept.empty() ? "" : "{" + kept + "}");
     entry.remove_prefix(close + 1);
   }
 }
 
+// `spec` without the axes that `mesh` lacks.
+std::string SpecOn(const Mesh& mesh, std::string_view spec) {
+  std::vector<std::string> entries;
+  for (std::string_view entry : absl::StrSplit(spec, ',')) {
+    entries.push_back(FilterEntry(absl::StripAsciiWhitespace(entry), mesh));
+  }
+  return absl::StrJoin(entries, ",");
+}
+
+bool HoldsOnAnyMesh(ConstraintOp op) { return op.getMesh().getMesh().name().empty(); }
+
 // The mesh that an annotation names, or null.
 MeshAttr NamedMesh(Operation* op) {
-  if (auto constraint = llvm::dyn_cast<ConstraintOp>(op);
-      constraint && !op->hasAttr(kAnyMeshAttr)) {
-    return constraint.getMesh();
+  if (auto constraint = llvm::dyn_cast<ConstraintOp>(op)) {
+    return HoldsOnAnyMesh(constraint) ? nullptr : constraint.getMesh();
   }
   const auto annotation = op->getAttrOfType<AnnotationAttr>(kAnnotationAttr);
   return annotation ? annotation.getMesh() : nullptr;
@@ -55,17 +70,19 @@ class MeshChooser : public StageWriter {
   explicit MeshChooser(mlir::ArrayAttr meshes) : meshes_(meshes) {}
 
   void Put(Operation* op, int stage) override {
-    const auto mesh = llvm::cast<MeshAttr>(meshes_[stage]);
-    chosen_[op] = mesh;
-    const auto spec = op->getAttrOfType<mlir::StringAttr>(kAnyMeshAttr);
-    if (!spec) return;
-    auto constraint = llvm::cast<ConstraintOp>(op);
-    constraint.setMeshAttr(mesh);
-    constraint.setSpec(SpecOn(mesh, spec.getValue(), meshes_));
+    chosen_[op] = llvm::cast<MeshAttr>(meshes_[stage]);
   }
   Value Send(mlir::OpBuilder&, Value value, int) override { return value; }
 
-  llvm::DenseMap<Operation*, MeshAttr> TakeChosen() { return std::move(chosen_); }
+  llvm::DenseMap<Operation*, MeshAttr> Finish() {
+    for (const auto& [op, mesh] : chosen_) {
+      auto constraint = llvm::dyn_cast<ConstraintOp>(op);
+      if (!constraint || !HoldsOnAnyMesh(constraint)) continue;
+      constraint.setMeshAttr(mesh);
+      constraint.setSpec(SpecOn(mesh.getMesh(), constraint.getSpec()));
+    }
+    return std::move(chosen_);
+  }
 
  private:
   mlir::ArrayAttr meshes_;
@@ -129,16 +146,19 @@ bool PlacesModulesOnMeshes(const proto::Job& job) {
   return llvm::any_of(job.modules(), [](const auto& module) { return module.has_mesh(); });
 }
 
-std::string SpecOn(MeshAttr mesh, std::string_view spec, mlir::ArrayAttr meshes) {
-  auto keeps = [&](std::string_view axis) {
-    auto has_it = [&](MeshAttr each) { return each.getMesh().FindAxis(axis).has_value(); };
-    return has_it(mesh) || llvm::none_of(meshes.getAsRange<MeshAttr>(), has_it);
-  };
-  std::vector<std::string> entries;
-  for (std::string_view entry : absl::StrSplit(spec, ',')) {
-    entries.push_back(FilterEntry(entry, keeps));
+absl::StatusOr<MeshAttr> AnyMeshFor(std::string_view spec, mlir::ArrayAttr meshes) {
+  // Sizes matter only to a part of an axis, and their product could be huge.
+  const int64_t most = absl::StrContains(spec, '(') ? Mesh::kMaxRanks : 2;
+  std::vector<Mesh::Axis> axes;
+  for (MeshAttr mesh : meshes.getAsRange<MeshAttr>()) {
+    for (const Mesh::Axis& axis : mesh.getMesh().axes()) {
+      auto known = std::ranges::find(axes, axis.name, &Mesh::Axis::name);
+      if (known == axes.end()) known = axes.insert(known, {axis.name, 1});
+      known->size = std::max(known->size, std::min(axis.size, most));
+    }
   }
-  return absl::StrJoin(entries, ",");
+  ABSL_ASSIGN_OR_RETURN(const Mesh any, Mesh::Create("", std::move(axes)));
+  return MeshAttr::get(meshes.getContext(), any);
 }
 
 llvm::DenseMap<Operation*, MeshAttr> PlaceModules(ProgramOp program, const proto::Job& job) {
@@ -151,7 +171,7 @@ llvm::DenseMap<Operation*, MeshAttr> PlaceModules(ProgramOp program, const proto
   PlaceTheRest(graph, places);
   MeshChooser chooser(meshes);
   Distribute(graph, places, chooser);
-  return chooser.TakeChosen();
+  return chooser.Finish();
 }
 
 }  // namespace apcc::stages

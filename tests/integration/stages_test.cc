@@ -265,6 +265,16 @@ TEST(StagesTest, ModulesGoOnMeshesOfDifferentShapes) {
   }
 }
 
+TEST(StagesTest, AnInputEntersOnTheMeshThatReadsIt) {
+  const plan::Plan plan = MustCompile(Chain({5, 8, 6, 7}, 12), OnTwoMeshes(R"pb(
+                                        modules { pattern: "l0" mesh: "B" }
+                                        modules { pattern: "l2" mesh: "A" }
+                                        microbatches { count: 2 }
+                                      )pb"));
+  EXPECT_THAT(MeshesOf(plan, "x"), ElementsAre("B"));
+  EXPECT_THAT(LayerCounts(plan), ElementsAre(2, 1));
+}
+
 TEST(StagesTest, AMeshThatIsVisitedTwiceIsTwoStages) {
   const proto::Program program = Chain({5, 8, 6, 7}, 12);
   const proto::Job job = OnTwoMeshes(R"pb(
