@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/compile.h"
 #include "gmock/gmock.h"
@@ -38,6 +40,10 @@ proto::Job Training(int count, const Shards& shards = {}, const std::string& set
 std::string Over(ProgramBuilder& b, const char* op, const std::string& x,
                  const std::vector<int64_t>& axes, bool keep = false) {
   return b.Op(op, {x, b.Ints(axes)}, {{"keepdims", keep}});
+}
+
+std::string Dropout(ProgramBuilder& b, const std::string& x) {
+  return b.Op("Dropout", {x, b.Scalar(0.5), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
 }
 
 // A program whose output `finish` makes from a layer's result y [batch, 4] and its input x.
@@ -96,16 +102,30 @@ TEST_P(CountTest, TheMeanIsOverTheWholeBatchsLabels) {
 TEST_P(CountTest, DropoutMasksAreThoseOfTheWholeBatch) {
   for (const int64_t length : {3, 160}) {
     ProgramBuilder b;
-    auto drop = [&](const std::string& x) {
-      return b.Op("Dropout", {x, b.Scalar(0.5), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
-    };
-    std::string x = drop(b.Input("x", proto::F32, {length, kBatch, 4}));
-    x = drop(Linear(b, "fc", b.Op("Reshape", {x, b.Ints({-1, 4})}), 4, 4));
-    x = drop(b.Op("Transpose", {x}));
+
+    std::string x = Dropout(b, b.Input("x", proto::F32, {length, kBatch, 4}));
+    x = Dropout(b, Linear(b, "fc", b.Op("Reshape", {x, b.Ints({-1, 4})}), 4, 4));
+    x = Dropout(b, b.Op("Transpose", {x}));
     b.Output(MeanSquare(b, x));
     ExpectMatchesOracle(b.program(),
                         Training(GetParam(), {"x=_,dp,_"}, "inputs { pattern: 'x' dimension: 1 }"));
   }
+}
+
+// There are as many heads and positions as examples.
+TEST_P(CountTest, FusedAttentionDropsTheSameWeights) {
+  ProgramBuilder b;
+  const std::string x = b.Input("x", proto::F32, {kBatch, kBatch, kBatch, 4});
+  const std::string q = b.Op("MatMul", {x, b.Parameter("weight", {4, 4}, NormalSource(0.5))});
+  const std::string scores = b.Op("MatMul", {q, b.Op("Transpose", {x}, {{"perm", {0, 1, 3, 2}}})});
+  b.Output(MeanSquare(b, b.Op("MatMul", {Dropout(b, b.Op("Softmax", {scores})), q})));
+  const proto::Job job = Training(GetParam(), {"x=_,dp,_,_"});
+  EXPECT_TRUE(absl::c_any_of(StepOf(MustSpecialize(MustCompile(b.program(), job), 0)),
+                             [](const plan::Instruction& instruction) {
+                               return std::holds_alternative<plan::Attention>(
+                                   instruction.operation);
+                             }));
+  ExpectMatchesOracle(b.program(), job);
 }
 
 TEST_P(CountTest, TheLossMayBeAnyLinearFunctionOfSums) {
@@ -285,6 +305,23 @@ TEST(MicrobatchTest, AJobThatDoesNotSuitTheInputsIsRefused) {
               AllOf(HasSubstr("'label' matches no input"), HasSubstr("'labels'")));
   EXPECT_THAT(ErrorOf(Classifier(), Training(2, {}, "inputs { pattern: 'x' dimension: 2 }")),
               HasSubstr("'x': micro-batches cannot split dimension 2"));
+}
+
+TEST(MicrobatchTest, CheckNamesTheFirstInnerValueThatDiffersInAPipeline) {
+  auto with = [](const char* activation) {
+    return Layer([&](ProgramBuilder& b, const auto& y, const auto&) {
+      const std::string flat = b.Op("Reshape", {b.Op("Transpose", {y}), b.Ints({-1, 1})});
+      return MeanSquare(b, Linear(b, "head", b.NamedOp("hidden", activation, {flat}), 1, 4));
+    });
+  };
+  proto::Job job = MakeJob("pp=2", {}, "pipeline { axis: 'pp' }");
+  job.MergeFrom(Training(3));
+  const proto::Program wrong = with("Sin");
+  CheckOptions options = TestCheckOptions();
+  options.compile = [&](const auto&, const proto::Job& each) { return Compile(wrong, each); };
+  const auto report = CheckPlan(with("Cos"), job, MustCompile(wrong, job), options);
+  ASSERT_TRUE(report.ok()) << report.status();
+  EXPECT_EQ(report->difference.value_or(Difference{}).name, "hidden");
 }
 
 // `finish` names the node at fault "culprit".
