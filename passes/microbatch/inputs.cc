@@ -249,4 +249,20 @@ std::optional<SplitInputs> FindSplitInputs(ProgramOp program, const proto::Micro
   return finder.Find(settings.count());
 }
 
+void RemarkOnUnsplitLayers(ProgramOp program) {
+  const llvm::DenseSet<Value> from_inputs = Downstream(program, llvm::IsaPred<InputOp>);
+  const llvm::DenseSet<Value> from_parameters = Downstream(program, IsParameter);
+  const llvm::DenseSet<Value> split = Downstream(program, llvm::IsaPred<MicrobatchOp>);
+  for (Computation op : program.getOps<Computation>()) {
+    Value result = op->getResult(0);
+    if (from_inputs.contains(result) && from_parameters.contains(result) &&
+        !split.contains(result) && op.getMatmulFlops() > 0) {
+      mlir::emitRemark(op.getLoc(),
+                       "micro-batches do not split this, so each computes all of it; if its input "
+                       "has the batch, name that dimension with --microbatch-dim");
+      return;
+    }
+  }
+}
+
 }  // namespace apcc::microbatch

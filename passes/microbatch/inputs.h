@@ -22,6 +22,10 @@ struct SplitInputs {
 // choice, the result stays the same. Reports an error if the job does not suit the inputs.
 std::optional<SplitInputs> FindSplitInputs(ProgramOp program, const proto::Microbatches& settings);
 
+// For the rewritten program: names a layer that works on inputs, yet is the same in all
+// micro-batches.
+void RemarkOnUnsplitLayers(ProgramOp program);
+
 }  // namespace apcc::microbatch
 
 #endif  // APCC_PASSES_MICROBATCH_INPUTS_H_

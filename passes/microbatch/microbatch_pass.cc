@@ -123,8 +123,8 @@ class Rewriter {
       return VisitOnRows(op, operands, costly);
     }
     if (const Role* own = Find(operands, &Role::IsOwnStatistic)) {
-      if (llvm::isa<ReduceOp>(own->cause.op))
-        AdjustUnbiasing(op, SampleSize(own->cause.op), count_);
+      Operation* sum = own->cause.op;
+      if (llvm::isa<ReduceOp>(sum)) AdjustUnbiasing(op, SampleSize(sum), count_);
       return Set(op, *own);
     }
     for (const Role& operand : operands) {
@@ -189,8 +189,9 @@ class Rewriter {
   mlir::LogicalResult TakeOwnStatistics(Operation* op, const Passage& passage, int64_t size) {
     if (mlir::failed(CheckOwnStatistics(op, size, count_))) return mlir::failure();
     Value own = rows_.Narrow(op, passage);
-    if (passage.result)
+    if (passage.result) {
       return Set(op, {.kind = Role::kRows, .costly = true, .place = passage.result});
+    }
     own = BuilderAfter(own).Mul(own, static_cast<double>(count_));
     op->getResult(0).replaceAllUsesWith(own);
     rows_.KeepWhole(own);
@@ -296,6 +297,7 @@ mlir::LogicalResult SplitBatch(ProgramOp program, const proto::Microbatches& set
   if (inputs->count == 1) return mlir::success();
   if (mlir::failed(Rewriter(program, *inputs, settings.own_statistics()).Run()))
     return mlir::failure();
+  RemarkOnUnsplitLayers(program);
   // A program that only reduces its inputs has nothing left for a loop.
   if (llvm::any_of(*program.getBody(), llvm::IsaPred<MicrobatchOp, TotalOp>)) {
     program->setDiscardableAttr(kMicrobatchesAttr,

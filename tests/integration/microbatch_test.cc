@@ -269,6 +269,8 @@ TEST(MicrobatchTest, WhatAllExamplesShareIsNoSecondBatch) {
     return MeanSquare(b, b.Op("Mul", {y, Over(b, "ReduceMean", context, {0})}));
   });
   EXPECT_THAT(InputsOf(program, Training(3)), UnorderedElementsAre("x 0", "context"));
+  EXPECT_THAT(MustCompile(program, Training(3)).message().notes(),
+              Contains(AllOf(HasSubstr("other"), HasSubstr("each computes all of it"))));
   ExpectMatchesOracle(program, Training(3));
 }
 
