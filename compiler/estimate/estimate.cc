@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <variant>
@@ -11,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/estimate/task_times.h"
 #include "compiler/estimate/time_model.h"
 #include "ir/plan/timeline.h"
 #include "support/names/names.h"
@@ -26,23 +28,23 @@ using plan::Timeline;
 // Sums of bytes are kept as doubles, which cannot overflow.
 int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
 
-// Whether the plan's meshes are the stages along an axis of the job's one mesh.
-bool HasStageAxis(const Plan& plan) {
+// Empty without one. The stages' meshes lack it.
+std::string_view PipelineAxis(const Plan& plan) {
   const proto::Job& job = plan.message().job();
-  return !job.pipeline().axis().empty() && job.meshes_size() == 1;
+  return job.meshes_size() == 1 ? std::string_view(job.pipeline().axis()) : "";
 }
 
 std::string AxisName(const Plan& plan, const Mesh& mesh, size_t axis) {
   const std::string& name = mesh.axes()[axis].name;
-  return plan.meshes().size() > 1 && !HasStageAxis(plan) ? absl::StrCat(mesh.name(), ".", name)
-                                                         : name;
+  if (plan.meshes().size() == 1 || !PipelineAxis(plan).empty()) return name;
+  return absl::StrCat(mesh.name(), ".", name);
 }
 
 std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
   std::vector<Mesh::Axis> axes;
-  if (HasStageAxis(plan)) {
-    for (const proto::Mesh::Axis& axis : plan.message().job().meshes(0).axes()) {
-      axes.push_back({axis.name(), axis.size()});
+  if (!PipelineAxis(plan).empty()) {
+    for (const auto& axis : plan.message().job().meshes(0).axes()) {
+      axes.push_back({std::string(axis.name()), axis.size()});
     }
     return axes;
   }
@@ -57,9 +59,9 @@ std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
 // In the mesh's order. A part of an axis goes by the name of the axis.
 std::vector<std::string> AxisNames(const Plan& plan, const Collective& collective) {
   const Mesh& mesh = plan.meshes()[collective.mesh];
-  if (HasStageAxis(plan) && collective.kind == proto::SEND_RECV &&
-      plan.shardings()[collective.moves[0].to].mesh != mesh) {
-    return {plan.message().job().pipeline().axis()};
+  if (!PipelineAxis(plan).empty() &&
+      !plan.shardings()[collective.moves[0].to].mesh.Contains(mesh.ranks().front())) {
+    return {std::string(PipelineAxis(plan))};
   }
   std::vector<std::string> names;
   for (int a = 0; a < std::ssize(mesh.axes()); ++a) {
@@ -68,6 +70,17 @@ std::vector<std::string> AxisNames(const Plan& plan, const Collective& collectiv
     }
   }
   return names;
+}
+
+void ForEachCalled(const plan::RankProgram& program,
+                   absl::FunctionRef<void(const plan::Instruction&, int calls)> visit) {
+  const std::vector<int> calls = plan::CountCalls(program);
+  for (size_t s = 0; s < calls.size(); ++s) {
+    if (calls[s] == 0) continue;
+    for (const plan::Instruction& instruction : program.sections[s].instructions) {
+      visit(instruction, calls[s]);
+    }
+  }
 }
 
 bool MeetsOtherRanks(const Collective& collective, int64_t rank) {
@@ -86,29 +99,30 @@ struct Total {
 // Sums the collectives that have the same key, and keeps each sum of the rank that receives most.
 template <typename Key>
 std::map<Key, Total> BusiestTotals(
-    const std::vector<Timeline>& timelines,
+    const std::vector<Timeline>& timelines, const TimeModel& model,
     absl::FunctionRef<Key(const plan::Instruction&, const Collective&)> key_of) {
   std::map<Key, Total> most;
   for (const Timeline& timeline : timelines) {
     const int64_t rank = timeline.program->rank;
     std::map<Key, Total> totals;
-    for (const Task& task : timeline.tasks) {
-      const auto* collective = std::get_if<Collective>(&task.instruction->operation);
-      if (collective == nullptr || !MeetsOtherRanks(*collective, rank)) continue;
-      Total& total = totals[key_of(*task.instruction, *collective)];
-      total.bytes += BytesReceived(*task.instruction, rank);
-      ++total.calls;
-      total.seconds += task.finish - task.start;
-    }
+    ForEachCalled(*timeline.program, [&](const plan::Instruction& instruction, int calls) {
+      const auto* collective = std::get_if<Collective>(&instruction.operation);
+      if (collective == nullptr || !MeetsOtherRanks(*collective, rank)) return;
+      Total& total = totals[key_of(instruction, *collective)];
+      total.bytes += calls * BytesReceived(instruction, rank);
+      total.calls += calls;
+      total.seconds += calls * model.Seconds(instruction, rank);
+    });
     for (const auto& [key, total] : totals) most[key] = std::max(most[key], total);
   }
   return most;
 }
 
-std::vector<Traffic> TrafficOf(const Plan& plan, const std::vector<Timeline>& timelines) {
+std::vector<Traffic> TrafficOf(const Plan& plan, const std::vector<Timeline>& timelines,
+                               const TimeModel& model) {
   using Key = std::pair<proto::CollectiveKind, std::vector<std::string>>;
-  const std::map<Key, Total> totals =
-      BusiestTotals<Key>(timelines, [&](const plan::Instruction&, const Collective& collective) {
+  const std::map<Key, Total> totals = BusiestTotals<Key>(
+      timelines, model, [&](const plan::Instruction&, const Collective& collective) {
         return Key{collective.kind, AxisNames(plan, collective)};
       });
   std::vector<Traffic> traffic;
@@ -119,10 +133,11 @@ std::vector<Traffic> TrafficOf(const Plan& plan, const std::vector<Timeline>& ti
   return traffic;
 }
 
-std::vector<ReshardCost> ReshardsOf(const Plan& plan, const std::vector<Timeline>& timelines) {
+std::vector<ReshardCost> ReshardsOf(const Plan& plan, const std::vector<Timeline>& timelines,
+                                    const TimeModel& model) {
   using Key = std::tuple<std::string, std::string, proto::CollectiveKind, std::vector<std::string>>;
   const std::map<Key, Total> totals = BusiestTotals<Key>(
-      timelines, [&](const plan::Instruction& instruction, const Collective& collective) {
+      timelines, model, [&](const plan::Instruction& instruction, const Collective& collective) {
         return Key{instruction.name, instruction.module, collective.kind,
                    AxisNames(plan, collective)};
       });
@@ -163,52 +178,36 @@ int64_t ModelStateBytes(const Plan& plan, int64_t rank) {
   return WholeBytes(bytes);
 }
 
-// For how long at least one kernel runs, or at least one task of any kind.
-double BusySeconds(const Timeline& timeline, bool kernels_only) {
-  std::vector<std::pair<double, double>> spans;
-  for (const Task& task : timeline.tasks) {
-    if (kernels_only && std::holds_alternative<Collective>(task.instruction->operation)) continue;
-    spans.emplace_back(task.start, task.finish);
-  }
-  std::ranges::sort(spans);
-  double busy = 0;
-  double reached = 0;
-  for (const auto& [start, finish] : spans) {
-    busy += std::max(0.0, finish - std::max(start, reached));
-    reached = std::max(reached, finish);
-  }
-  return busy;
-}
-
 // The type in which the busiest rank does most of its matmul FLOPs.
 ElementType MainMatMulType(const std::vector<Timeline>& timelines) {
   std::pair<double, ElementType> most{0, proto::F32};
   for (const Timeline& timeline : timelines) {
     std::map<ElementType, double> flops;
-    for (const Task& task : timeline.tasks) {
-      const double more = MatMulFlops(*task.instruction);
-      if (more == 0) continue;
-      const ElementType type = task.instruction->inputs[0].type;
+    ForEachCalled(*timeline.program, [&](const plan::Instruction& instruction, int calls) {
+      const double more = calls * MatMulFlops(instruction);
+      if (more == 0) return;
+      const ElementType type = instruction.inputs[0].type;
       most = std::max(most, {flops[type] += more, type});
-    }
+    });
   }
   return most.second;
 }
 
 void AddTimes(const Plan& plan, const Cluster& cluster, const std::vector<Timeline>& timelines,
-              Estimate& estimate) {
-  // A stage works for as long as its busiest rank does. What its others wait for is not a bubble.
+              const TaskTimes& times, Estimate& estimate) {
+  // A stage works for as long as its busiest rank does. What its others wait for is not a bubble,
+  // and nor is a transfer that is under way.
   std::vector<double> stage_busy(plan.message().stages_size());
   std::pair<double, double> longest_compute_and_busy;
   for (const Timeline& timeline : timelines) {
     for (const Task& task : timeline.tasks) {
       estimate.step_seconds = std::max(estimate.step_seconds, task.finish);
     }
-    const double busy = BusySeconds(timeline, /*kernels_only=*/false);
+    const double busy = times.BusySeconds(timeline, /*kernels_only=*/false);
     double& stage = stage_busy[timeline.program->stage];
     stage = std::max(stage, busy);
-    longest_compute_and_busy =
-        std::max(longest_compute_and_busy, {BusySeconds(timeline, /*kernels_only=*/true), busy});
+    longest_compute_and_busy = std::max(longest_compute_and_busy,
+                                        {times.BusySeconds(timeline, /*kernels_only=*/true), busy});
   }
   const auto [compute, busy] = longest_compute_and_busy;
   estimate.compute_seconds = compute;
@@ -236,27 +235,26 @@ absl::StatusOr<Estimate> EstimatePlan(const Plan& plan, const Cluster& cluster,
         "' has only ", cluster.devices(), cluster.devices() == 1 ? " device" : " devices",
         "; give a larger --cluster or a smaller mesh"));
   }
-  const plan::RankClasses classes = options.every_rank
-                                        ? plan::RankClasses::EveryRank(plan)
-                                        : plan::RankClasses::Of(plan, cluster.devices_per_node());
+  const plan::RankClasses classes =
+      options.every_rank ? plan::RankClasses::EveryRank(plan)
+                         : plan::RankClasses::OfStep(plan, cluster.devices_per_node());
   ABSL_ASSIGN_OR_RETURN(const std::vector<plan::RankProgram> programs,
                         plan::ClassPrograms(plan, classes));
-  std::vector<Timeline> timelines = plan::Unroll(programs, plan::Phase::kStep);
+  std::vector<Timeline> timelines = options.every_rank ? plan::Unroll(programs, plan::Phase::kStep)
+                                                       : plan::Condense(programs, classes);
   ABSL_RETURN_IF_ERROR(plan::FindPartners(classes, timelines));
   const RooflineModel rooflines(cluster);
   const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
-  ABSL_RETURN_IF_ERROR(plan::Simulate(
-      timelines, [&](const plan::RankProgram& program, const plan::Instruction& instruction) {
-        return model.Seconds(instruction, program.rank);
-      }));
+  TaskTimes times(model);
+  ABSL_RETURN_IF_ERROR(times.Simulate(timelines));
 
   Estimate estimate{.cluster_name = cluster_name,
                     .ranks = plan.world_size(),
                     .mesh = AllAxes(plan),
                     .device_memory_bytes = cluster.memory_bytes(),
-                    .collectives = TrafficOf(plan, timelines),
-                    .reshards = ReshardsOf(plan, timelines)};
-  AddTimes(plan, cluster, timelines, estimate);
+                    .collectives = TrafficOf(plan, timelines, model),
+                    .reshards = ReshardsOf(plan, timelines, model)};
+  AddTimes(plan, cluster, timelines, times, estimate);
   for (const plan::RankProgram& program : programs) {
     estimate.peak_memory_bytes = std::max(estimate.peak_memory_bytes, program.arena_bytes);
     estimate.model_state_bytes =

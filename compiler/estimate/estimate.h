@@ -42,7 +42,8 @@ struct ReshardCost {
   bool operator==(const ReshardCost&) const = default;
 };
 
-// Memory is that of the rank with the most. With several meshes, an axis is named "MESH.AXIS".
+// Memory is that of the rank with the most. Axes are the job's if it has a pipeline axis. Else,
+// with several meshes, one is named "MESH.AXIS".
 struct Estimate {
   std::string cluster_name;
   int64_t ranks = 0;
@@ -73,7 +74,8 @@ struct Estimate {
 };
 
 struct EstimateOptions {
-  // By default, one rank stands for each class of ir/plan/rank_classes.h.
+  // Visits every instruction of every call on every rank. By default, one rank stands for each
+  // class of ir/plan/rank_classes.h, and one task for each passage of ir/plan/passages.h.
   bool every_rank = false;
   // Default: the cluster's rooflines. See compiler/estimate/time_model.h.
   const TimeModel* time_model = nullptr;

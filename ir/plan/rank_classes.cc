@@ -1,7 +1,7 @@
 #include "ir/plan/rank_classes.h"
 
 #include <algorithm>
-#include <array>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -9,23 +9,24 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/functional/function_ref.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/plan/exchange.h"
 #include "ir/plan/local_window.h"
+#include "ir/plan/rank_partition.h"
 
 namespace apcc::plan {
 namespace {
 
-using Key = std::vector<int64_t>;
+using Key = RankPartition::Key;
+using Links = RankPartition::Links;
+using Groups = RankPartition::Groups;
 using MeshAxes = std::pair<int, Axes>;
 using ShardingPair = std::pair<int, int>;
 
 // Everything in a plan that can differ between the ranks of a stage, each thing once.
 struct Features {
-  explicit Features(const Plan& plan) {
+  Features(const Plan& plan, bool with_startup) {
     const proto::Plan& message = plan.message();
     for (const proto::Extent& extent : message.extents()) {
       AddFactor(extent.mesh(), *FactorFromProto(extent.factor(), plan.meshes()[extent.mesh()]));
@@ -36,7 +37,9 @@ struct Features {
       }
     }
     for (const proto::Stage& stage : message.stages()) {
-      for (const proto::Instruction& instruction : stage.startup()) Add(plan, instruction);
+      if (with_startup) {
+        for (const proto::Instruction& instruction : stage.startup()) Add(plan, instruction);
+      }
       for (const proto::Section& section : stage.sections()) {
         for (const proto::Instruction& instruction : section.instructions()) Add(plan, instruction);
       }
@@ -99,22 +102,25 @@ bool IsRefinement(const Sharding& fine, const Sharding& coarse) {
   return fine.mesh == coarse.mesh && ExchangePattern(coarse, fine).IsSlice();
 }
 
-// One end of a message of an exchange.
-struct Link {
-  int64_t peer = 0;
-  // Negative for what is sent.
-  int64_t count = 0;
-};
-using LinksByRank = std::vector<std::vector<Link>>;
-using Groups = std::vector<std::vector<int64_t>>;
+// Whether each rank of `to` gets all of its shard from the rank at the same place in `from`, as
+// between the stages of a pipeline. Saves listing the messages.
+bool GoesStraight(const Plan& plan, const Sharding& from, const Sharding& to,
+                  const std::vector<int>& stages_of_from) {
+  if (from.mesh.axes() != to.mesh.axes() || !ExchangePattern(from, to).IsSlice()) return false;
+  return from.mesh.ranks() == to.mesh.ranks() ||
+         std::ranges::none_of(stages_of_from, [&](int stage) {
+           return std::ranges::any_of(plan.message().stages(stage).meshes(),
+                                      [&](int mesh) { return plan.meshes()[mesh] == to.mesh; });
+         });
+}
 
-void AddMessage(int64_t sender, int64_t receiver, int64_t count, LinksByRank& links) {
+void AddMessage(int64_t sender, int64_t receiver, int64_t count, Links& links) {
   links[receiver].push_back({sender, count});
   links[sender].push_back({receiver, -count});
 }
 
-LinksByRank LinksOf(const Sharding& from, const Sharding& to, int64_t world_size) {
-  LinksByRank links(world_size);
+Links LinksOf(const Sharding& from, const Sharding& to) {
+  Links links;
   for (int64_t rank : to.mesh.ranks()) {
     for (const Message& message : ExchangeReceives(from, to, rank)) {
       AddMessage(message.peer, rank, message.count, links);
@@ -123,8 +129,8 @@ LinksByRank LinksOf(const Sharding& from, const Sharding& to, int64_t world_size
   return links;
 }
 
-LinksByRank ShiftLinks(const Sharding& sharding, const Axes& axes, int shift, int64_t world_size) {
-  LinksByRank links(world_size);
+Links ShiftLinks(const Sharding& sharding, const Axes& axes, int shift) {
+  Links links;
   for (int64_t rank : sharding.mesh.ranks()) {
     const Coordinates at = sharding.mesh.CoordinatesOf(rank);
     const int64_t count = ElementCount(sharding.LocalShape(at));
@@ -134,9 +140,8 @@ LinksByRank ShiftLinks(const Sharding& sharding, const Axes& axes, int shift, in
 }
 
 // As LinksOf, without asking every shard of the mesh for every rank.
-LinksByRank LinksWithinMesh(const Sharding& from, const Sharding& to,
-                            const ExchangePattern& pattern, int64_t world_size) {
-  LinksByRank links(world_size);
+Links LinksWithinMesh(const Sharding& from, const Sharding& to, const ExchangePattern& pattern) {
+  Links links;
   for (int64_t rank : to.mesh.ranks()) {
     const Coordinates at = to.mesh.CoordinatesOf(rank);
     const Region wanted = ShardRegion(to, at);
@@ -149,9 +154,11 @@ LinksByRank LinksWithinMesh(const Sharding& from, const Sharding& to,
 }
 
 Groups GroupsOf(const Mesh& mesh, const Axes& axes) {
+  const Axes others = mesh.OtherAxes(axes);
+  const Coordinates origin(mesh.axes().size());
   Groups groups;
-  for (int64_t rank : mesh.ranks()) {
-    if (IndexAlong(mesh.CoordinatesOf(rank), axes) == 0) groups.push_back(mesh.Group(rank, axes));
+  for (int64_t i = 0; i < GroupSize(others); ++i) {
+    groups.push_back(mesh.Group(mesh.RankAt(MovedAlong(origin, others, i)), axes));
   }
   return groups;
 }
@@ -167,76 +174,7 @@ Groups NodeMates(const Groups& groups, int64_t devices_per_node) {
   return mates;
 }
 
-class Partition {
- public:
-  Partition(int64_t world_size, int64_t devices_per_node)
-      : devices_per_node_(devices_per_node), classes_{std::vector<int>(world_size), {0}} {}
-
-  size_t size() const { return classes_.representatives.size(); }
-  RankClasses Take() && { return std::move(classes_); }
-
-  // Keeps ranks together only if `describe` appends the same to their keys.
-  void Split(absl::FunctionRef<void(int64_t rank, Key& key)> describe) {
-    RankClasses finer;
-    absl::flat_hash_map<Key, int> ids;
-    Key key;
-    for (int64_t rank = 0; rank < std::ssize(classes_.class_of_rank); ++rank) {
-      key.assign(1, classes_.class_of_rank[rank]);
-      describe(rank, key);
-      const auto [entry, is_new] = ids.try_emplace(key, ids.size());
-      finer.class_of_rank.push_back(entry->second);
-      if (is_new) finer.representatives.push_back(rank);
-    }
-    classes_ = std::move(finer);
-  }
-
-  void SplitOn(const Mesh& mesh, absl::FunctionRef<int64_t(const Coordinates&)> property) {
-    Split([&](int64_t rank, Key& key) {
-      if (mesh.Contains(rank)) key.push_back(property(mesh.CoordinatesOf(rank)));
-    });
-  }
-
-  // By the classes in a rank's group, and by how the group is spread over nodes.
-  void SplitByGroups(const Groups& groups) {
-    absl::flat_hash_map<std::pair<Key, Key>, int64_t> kinds;
-    std::vector<int64_t> kind_of_rank(classes_.class_of_rank.size(), -1);
-    for (const std::vector<int64_t>& group : groups) {
-      Key members;
-      std::map<int64_t, int64_t> per_node;
-      for (int64_t rank : group) {
-        members.push_back(classes_.class_of_rank[rank]);
-        ++per_node[rank / devices_per_node_];
-      }
-      Key spread;
-      for (const auto& [node, count] : per_node) spread.push_back(count);
-      std::ranges::sort(members);
-      std::ranges::sort(spread);
-      const int64_t kind = kinds.try_emplace({members, spread}, kinds.size()).first->second;
-      for (int64_t rank : group) kind_of_rank[rank] = kind;
-    }
-    Split([&](int64_t rank, Key& key) { key.push_back(kind_of_rank[rank]); });
-  }
-
-  void SplitByLinks(const LinksByRank& links) {
-    Split([&](int64_t rank, Key& key) {
-      std::vector<std::array<int64_t, 3>> ends;
-      for (const Link& link : links[rank]) {
-        const bool same_node = link.peer / devices_per_node_ == rank / devices_per_node_;
-        const int64_t distance = (link.peer == rank ? 0 : 1) + (same_node ? 0 : 1);
-        ends.push_back({classes_.class_of_rank[link.peer], link.count, distance});
-      }
-      std::ranges::sort(ends);
-      for (const auto& end : ends) key.insert(key.end(), end.begin(), end.end());
-    });
-  }
-
- private:
-  int64_t devices_per_node_;
-  RankClasses classes_;
-};
-
-void SplitByShapes(const Plan& plan, const Features& features, Partition& partition) {
-  partition.Split([&](int64_t rank, Key& key) { key.push_back(plan.StageOf(rank)); });
+void SplitByShapes(const Plan& plan, const Features& features, RankPartition& partition) {
   for (const auto& [mesh, factor] : features.uneven_factors) {
     partition.SplitOn(plan.meshes()[mesh],
                       [&](const Coordinates& at) { return factor.Chunk(at).length; });
@@ -247,8 +185,7 @@ void SplitByShapes(const Plan& plan, const Features& features, Partition& partit
   }
   for (const auto& [bytes, message] : features.split_windows) {
     const Mesh& mesh = plan.meshes()[message->mesh()];
-    partition.Split([&](int64_t rank, Key& key) {
-      if (!mesh.Contains(rank)) return;
+    partition.Split(mesh.ranks(), [&](int64_t rank, Key& key) {
       const Window window = LocalWindow(*message, mesh, mesh.CoordinatesOf(rank));
       key.push_back(window.lacks_halo ? 1 : 0);
       for (const WindowAxis& axis : window.axes) key.insert(key.end(), {axis.image, axis.windows});
@@ -258,8 +195,8 @@ void SplitByShapes(const Plan& plan, const Features& features, Partition& partit
     const Sharding& fine = plan.shardings()[fine_index];
     const Sharding& coarse = plan.shardings()[coarse_index];
     if (IsRefinement(fine, coarse)) continue;
-    partition.Split([&](int64_t rank, Key& key) {
-      if (!fine.mesh.Contains(rank) || !coarse.mesh.Contains(rank)) return;
+    partition.Split(fine.mesh.ranks(), [&](int64_t rank, Key& key) {
+      if (!coarse.mesh.Contains(rank)) return;
       key.push_back(
           RegionElements(LocalOverlap(ShardRegion(coarse, coarse.mesh.CoordinatesOf(rank)),
                                       ShardRegion(fine, fine.mesh.CoordinatesOf(rank)))));
@@ -267,47 +204,115 @@ void SplitByShapes(const Plan& plan, const Features& features, Partition& partit
   }
 }
 
+// Splits classes by whom their ranks meet, until that splits no more.
+class Refiner {
+ public:
+  Refiner(const Plan& plan, int64_t devices_per_node, RankPartition& partition)
+      : plan_(plan),
+        devices_per_node_(devices_per_node),
+        partition_(partition),
+        stages_of_mesh_(plan.meshes().size()) {
+    for (int s = 0; s < plan.message().stages_size(); ++s) {
+      for (int mesh : plan.message().stages(s).meshes()) stages_of_mesh_[mesh].push_back(s);
+    }
+  }
+
+  void Refine(const Features& features) {
+    for (const auto& [mesh, axes] : features.groups) AddGroups(mesh, axes, /*by_node_too=*/false);
+    for (const auto& [sharding, axes, shift] : features.shifts) {
+      AddLinks(sharding, sharding, ShiftLinks(plan_.shardings()[sharding], axes, shift));
+    }
+    for (const auto& [from, to] : features.exchanges) AddExchange(from, to);
+    for (bool is_stable = false; !is_stable;) {
+      is_stable = true;
+      for (Rule& rule : rules_) {
+        const int classes = CountClasses(rule.meshes.first) + CountClasses(rule.meshes.second);
+        if (std::exchange(rule.classes_seen, classes) == classes) continue;
+        rule.split();
+        is_stable = false;
+      }
+    }
+  }
+
+ private:
+  struct Rule {
+    std::pair<int, int> meshes;
+    std::function<void()> split;
+    // It has nothing new to say until its meshes have more.
+    int classes_seen = 0;
+  };
+
+  int MeshOf(int sharding) const { return plan_.message().shardings(sharding).mesh(); }
+
+  int CountClasses(int mesh) const {
+    int count = 0;
+    for (int stage : stages_of_mesh_[mesh]) count += partition_.ClassesIn(stage);
+    return count;
+  }
+
+  void AddGroups(int mesh, const Axes& axes, bool by_node_too) {
+    std::vector<Groups> groupings = {GroupsOf(plan_.meshes()[mesh], axes)};
+    if (by_node_too) groupings.push_back(NodeMates(groupings.front(), devices_per_node_));
+    rules_.push_back({{mesh, mesh}, [this, groupings = std::move(groupings)] {
+                        for (const Groups& groups : groupings) partition_.SplitByGroups(groups);
+                      }});
+  }
+
+  void AddLinks(int from, int to, Links links) {
+    rules_.push_back({{MeshOf(from), MeshOf(to)}, [this, from, to, links = std::move(links)] {
+                        partition_.SplitByLinks(plan_.shardings()[from].mesh, links);
+                        if (MeshOf(from) == MeshOf(to)) return;
+                        partition_.SplitByLinks(plan_.shardings()[to].mesh, links);
+                      }});
+  }
+
+  void AddExchange(int from_index, int to_index) {
+    const Sharding& from = plan_.shardings()[from_index];
+    const Sharding& to = plan_.shardings()[to_index];
+    const int mesh = MeshOf(from_index);
+    if (from.mesh == to.mesh) {
+      // In an all-to-all, the classes of two ranks say what passes between them, so its many
+      // messages need no listing.
+      const ExchangePattern pattern(from, to);
+      if (!pattern.IsAmongWholeGroups()) {
+        AddLinks(from_index, to_index, LinksWithinMesh(from, to, pattern));
+      } else if (exchange_groups_.emplace(mesh, pattern.axes()).second) {
+        AddGroups(mesh, pattern.axes(), /*by_node_too=*/true);
+      }
+    } else if (!GoesStraight(plan_, from, to, stages_of_mesh_[mesh])) {
+      AddLinks(from_index, to_index, LinksOf(from, to));
+    } else if (twins_.insert(std::minmax({mesh, MeshOf(to_index)})).second) {
+      rules_.push_back({{mesh, MeshOf(to_index)}, [this, &from, &to] {
+                          partition_.SplitByTwins(from.mesh, to.mesh);
+                          partition_.SplitByTwins(to.mesh, from.mesh);
+                        }});
+    }
+  }
+
+  const Plan& plan_;
+  int64_t devices_per_node_;
+  RankPartition& partition_;
+  std::vector<std::vector<int>> stages_of_mesh_;
+  std::vector<Rule> rules_;
+  std::set<MeshAxes> exchange_groups_;
+  std::set<std::pair<int, int>> twins_;
+};
+
+RankClasses ClassesOf(const Plan& plan, const Features& features, int64_t devices_per_node) {
+  RankPartition partition(plan, devices_per_node);
+  SplitByShapes(plan, features, partition);
+  Refiner(plan, devices_per_node, partition).Refine(features);
+  return partition.Classes();
+}
+
 }  // namespace
 
 RankClasses RankClasses::Of(const Plan& plan, int64_t devices_per_node) {
-  const Features features(plan);
-  Partition partition(plan.world_size(), devices_per_node);
-  SplitByShapes(plan, features, partition);
+  return ClassesOf(plan, Features(plan, /*with_startup=*/true), devices_per_node);
+}
 
-  std::vector<LinksByRank> exchanges;
-  exchanges.reserve(features.exchanges.size() + features.shifts.size());
-  for (const auto& [sharding, axes, shift] : features.shifts) {
-    exchanges.push_back(ShiftLinks(plan.shardings()[sharding], axes, shift, plan.world_size()));
-  }
-  // In an all-to-all, the classes of two ranks say what passes between them, so its many messages
-  // need no listing.
-  std::set<MeshAxes> exchange_groups;
-  for (const auto& [from_index, to_index] : features.exchanges) {
-    const Sharding& from = plan.shardings()[from_index];
-    const Sharding& to = plan.shardings()[to_index];
-    if (from.mesh != to.mesh) {
-      exchanges.push_back(LinksOf(from, to, plan.world_size()));
-    } else if (const ExchangePattern pattern(from, to); pattern.IsAmongWholeGroups()) {
-      exchange_groups.emplace(plan.message().shardings(from_index).mesh(), pattern.axes());
-    } else {
-      exchanges.push_back(LinksWithinMesh(from, to, pattern, plan.world_size()));
-    }
-  }
-  std::vector<Groups> groupings;
-  groupings.reserve(features.groups.size() + 2 * exchange_groups.size());
-  for (const auto& [mesh, axes] : features.groups) {
-    groupings.push_back(GroupsOf(plan.meshes()[mesh], axes));
-  }
-  for (const auto& [mesh, axes] : exchange_groups) {
-    groupings.push_back(GroupsOf(plan.meshes()[mesh], axes));
-    groupings.push_back(NodeMates(groupings.back(), devices_per_node));
-  }
-  for (size_t before = 0; before != partition.size();) {
-    before = partition.size();
-    for (const Groups& groups : groupings) partition.SplitByGroups(groups);
-    for (const LinksByRank& links : exchanges) partition.SplitByLinks(links);
-  }
-  return std::move(partition).Take();
+RankClasses RankClasses::OfStep(const Plan& plan, int64_t devices_per_node) {
+  return ClassesOf(plan, Features(plan, /*with_startup=*/false), devices_per_node);
 }
 
 RankClasses RankClasses::EveryRank(const Plan& plan) {

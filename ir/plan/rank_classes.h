@@ -19,6 +19,8 @@ namespace apcc::plan {
 struct RankClasses {
   // By default all links are alike, as within one node.
   static RankClasses Of(const Plan& plan, int64_t devices_per_node = Mesh::kMaxRanks);
+  // Coarser classes, whose ranks may differ in start-up.
+  static RankClasses OfStep(const Plan& plan, int64_t devices_per_node = Mesh::kMaxRanks);
   // A class for each rank.
   static RankClasses EveryRank(const Plan& plan);
 

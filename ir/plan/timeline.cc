@@ -16,33 +16,8 @@ namespace apcc::plan {
 namespace {
 
 const Collective* CollectiveOf(const Task& task) {
+  if (task.passage != nullptr) return nullptr;
   return std::get_if<Collective>(&task.instruction->operation);
-}
-
-Timeline UnrollOne(const RankProgram& program, Phase phase) {
-  Timeline timeline{&program};
-  absl::flat_hash_map<std::pair<int, int>, int> latest_signal;
-  auto run = [&](const std::vector<Instruction>& instructions, const Call& call) {
-    for (const Instruction& instruction : instructions) {
-      Task task{&instruction, call.microbatch, call.slot};
-      if (const auto* wait = std::get_if<Wait>(&instruction.operation)) {
-        const auto found = latest_signal.find({wait->event, call.slot - wait->lag});
-        if (found != latest_signal.end()) task.awaited = found->second;
-      }
-      if (instruction.signal) {
-        latest_signal[{*instruction.signal, call.slot}] = static_cast<int>(timeline.tasks.size());
-      }
-      timeline.tasks.push_back(std::move(task));
-    }
-  };
-  if (phase == Phase::kStartup) {
-    run(program.startup, Call{});
-  } else {
-    for (const Call& call : program.schedule) {
-      run(program.sections[call.section].instructions, call);
-    }
-  }
-  return timeline;
 }
 
 // One peer of each class but the rank's own, whose ranks are always at the same task as it is.
@@ -75,7 +50,7 @@ absl::Status Unmatched(const RankProgram& program, const Task& task, const Task:
 
 class Simulator {
  public:
-  using Seconds = absl::FunctionRef<double(const RankProgram&, const Instruction&)>;
+  using Seconds = absl::FunctionRef<double(const RankProgram&, const Task&)>;
 
   explicit Simulator(std::vector<Timeline>& timelines) : timelines_(timelines) {
     for (const Timeline& timeline : timelines) {
@@ -151,7 +126,7 @@ class Simulator {
       for (const Task::Partner& partner : task.partners) {
         task.start = std::max(task.start, arrivals_[partner.rank_class][partner.task]);
       }
-      task.finish = task.start + seconds(*timeline.program, *task.instruction);
+      task.finish = task.start + seconds(*timeline.program, task);
       ++stream.next;
       if (!stream.done()) arrivals_[rank_class][stream.tasks[stream.next]] = task.finish;
     }
@@ -194,7 +169,21 @@ absl::StatusOr<std::vector<RankProgram>> ClassPrograms(const Plan& plan,
 
 std::vector<Timeline> Unroll(absl::Span<const RankProgram> programs, Phase phase) {
   std::vector<Timeline> timelines;
-  for (const RankProgram& program : programs) timelines.push_back(UnrollOne(program, phase));
+  for (const RankProgram& program : programs) {
+    timelines.push_back(phase == Phase::kStartup ? UnrollOnce(program, program.startup)
+                                                 : UnrollStep(program, {}));
+  }
+  return timelines;
+}
+
+std::vector<Timeline> Condense(absl::Span<const RankProgram> programs, const RankClasses& classes) {
+  std::vector<Timeline> timelines;
+  for (int c = 0; c < std::ssize(programs); ++c) {
+    const auto meets_others = [&](const Collective& collective) {
+      return !PeersOf(collective, classes, c).empty();
+    };
+    timelines.push_back(UnrollStep(programs[c], FindPassages(programs[c], meets_others)));
+  }
   return timelines;
 }
 
@@ -210,11 +199,14 @@ absl::Status FindPartners(const RankClasses& classes, std::vector<Timeline>& tim
   }
   for (int c = 0; c < std::ssize(timelines); ++c) {
     absl::flat_hash_map<int, size_t> earlier_uses;
+    absl::flat_hash_map<const Collective*, std::vector<Task::Partner>> peers;
     for (Task& task : timelines[c].tasks) {
       const Collective* collective = CollectiveOf(task);
       if (collective == nullptr) continue;
       const size_t nth = earlier_uses[collective->channel]++;
-      task.partners = PeersOf(*collective, classes, c);
+      const auto [known, is_new] = peers.try_emplace(collective);
+      if (is_new) known->second = PeersOf(*collective, classes, c);
+      task.partners = known->second;
       for (Task::Partner& partner : task.partners) {
         const std::vector<int>& theirs = uses[{partner.rank_class, collective->channel}];
         if (nth >= theirs.size()) return Unmatched(*timelines[c].program, task, partner);
@@ -229,13 +221,17 @@ void SerializeCollectives(std::vector<Timeline>& timelines) {
   for (Timeline& timeline : timelines) {
     std::optional<int> last;
     for (int i = 0; i < std::ssize(timeline.tasks); ++i) {
-      if (CollectiveOf(timeline.tasks[i])) timeline.tasks[i].follows = std::exchange(last, i);
+      Task& task = timeline.tasks[i];
+      if (CollectiveOf(task) != nullptr ||
+          (task.passage != nullptr && task.passage->has_collectives)) {
+        task.follows = std::exchange(last, i);
+      }
     }
   }
 }
 
 absl::Status Simulate(std::vector<Timeline>& timelines,
-                      absl::FunctionRef<double(const RankProgram&, const Instruction&)> seconds) {
+                      absl::FunctionRef<double(const RankProgram&, const Task&)> seconds) {
   return Simulator(timelines).Run(seconds);
 }
 

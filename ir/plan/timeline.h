@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "ir/plan/passages.h"
 #include "ir/plan/plan.h"
 #include "ir/plan/rank_classes.h"
 
@@ -17,7 +18,7 @@ namespace apcc::plan {
 
 enum class Phase : uint8_t { kStartup, kStep };
 
-// One execution of an instruction.
+// One execution of an instruction, or of a passage.
 struct Task {
   // The same operation on `rank`, which is in another class.
   struct Partner {
@@ -32,6 +33,10 @@ struct Task {
   const Instruction* instruction = nullptr;
   int microbatch = 0;
   int slot = 0;
+  // Whether the step calls its section more than once.
+  bool in_loop = false;
+  // If set, `instruction` is the first of this, and tells only the stream.
+  const Passage* passage = nullptr;
   // For a wait, the earlier task whose signal it waits for, if there is one.
   std::optional<int> awaited;
   std::vector<Partner> partners;
@@ -47,14 +52,23 @@ struct Timeline {
   const RankProgram* program = nullptr;
   // In the order of the schedule.
   std::vector<Task> tasks;
+  // By section. Tasks point to them.
+  std::vector<std::vector<Passage>> passages;
 };
 
 // The program of each class's representative.
 absl::StatusOr<std::vector<RankProgram>> ClassPrograms(const Plan& plan,
                                                        const RankClasses& classes);
 
-// A timeline for each program, which must outlive it. Tasks have no partners yet.
+// The program must outlive its timeline. Tasks have no partners yet.
+Timeline UnrollOnce(const RankProgram& program, absl::Span<const Instruction> instructions);
+// In every call of a section but the first, a passage is one task, where that changes no order.
+Timeline UnrollStep(const RankProgram& program, std::vector<std::vector<Passage>> passages);
+
+// A timeline for each program, with a task for each instruction.
 std::vector<Timeline> Unroll(absl::Span<const RankProgram> programs, Phase phase);
+// The step's timelines with passages. `programs` are those of `classes`.
+std::vector<Timeline> Condense(absl::Span<const RankProgram> programs, const RankClasses& classes);
 
 // Pairs the nth use of a channel with the nth on each peer. Fails with FailedPrecondition if a peer
 // has none.
@@ -67,7 +81,7 @@ void SerializeCollectives(std::vector<Timeline>& timelines);
 // Runs the streams of all timelines from time 0. No send is buffered. Fails with
 // FailedPrecondition on a deadlock, and lists its cycle.
 absl::Status Simulate(std::vector<Timeline>& timelines,
-                      absl::FunctionRef<double(const RankProgram&, const Instruction&)> seconds);
+                      absl::FunctionRef<double(const RankProgram&, const Task&)> seconds);
 
 }  // namespace apcc::plan
 

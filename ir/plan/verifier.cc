@@ -1,5 +1,6 @@
 #include "ir/plan/verifier.h"
 
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -44,22 +45,39 @@ absl::Status OnRank(const RankProgram& program, const absl::Status& status) {
   return status.ok() ? status : Violation("rank ", program.rank, ": ", status.message());
 }
 
+absl::Status VerifyPhase(const Plan& plan, const RankClasses& classes, Phase phase,
+                         std::vector<Timeline> timelines) {
+  for (const Timeline& timeline : timelines) {
+    ABSL_RETURN_IF_ERROR(OnRank(*timeline.program, VerifyMemory(plan, timeline, phase)));
+  }
+  return VerifyCommunication(plan, classes, timelines);
+}
+
+// `programs` are those of finer classes than the step's.
+absl::Status VerifyStep(const Plan& plan, std::vector<RankProgram> programs) {
+  const RankClasses classes = RankClasses::OfStep(plan);
+  std::erase_if(programs, [&](const RankProgram& program) {
+    return classes.representatives[classes.class_of_rank[program.rank]] != program.rank;
+  });
+  if (VerifyPhase(plan, classes, Phase::kStep, Condense(programs, classes)).ok()) {
+    return absl::OkStatus();
+  }
+  // Only a task for each instruction can name the one at fault.
+  return VerifyPhase(plan, classes, Phase::kStep, Unroll(programs, Phase::kStep));
+}
+
 absl::Status VerifyProgram(const Plan& plan, const VerifyOptions& options) {
   const RankClasses classes =
       options.every_rank ? RankClasses::EveryRank(plan) : RankClasses::Of(plan);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<RankProgram> programs, ClassPrograms(plan, classes));
+  ABSL_ASSIGN_OR_RETURN(std::vector<RankProgram> programs, ClassPrograms(plan, classes));
   for (const RankProgram& program : programs) {
     ABSL_RETURN_IF_ERROR(OnRank(program, VerifyBuffers(plan, program)));
     ABSL_RETURN_IF_ERROR(OnRank(program, VerifyInstructions(plan, program)));
   }
-  for (Phase phase : {Phase::kStartup, Phase::kStep}) {
-    std::vector<Timeline> timelines = Unroll(programs, phase);
-    for (const Timeline& timeline : timelines) {
-      ABSL_RETURN_IF_ERROR(OnRank(*timeline.program, VerifyMemory(plan, timeline, phase)));
-    }
-    ABSL_RETURN_IF_ERROR(VerifyCommunication(plan, classes, timelines));
-  }
-  return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(
+      VerifyPhase(plan, classes, Phase::kStartup, Unroll(programs, Phase::kStartup)));
+  if (!options.every_rank) return VerifyStep(plan, std::move(programs));
+  return VerifyPhase(plan, classes, Phase::kStep, Unroll(programs, Phase::kStep));
 }
 
 absl::Status VerifyEvaluation(const Plan& training, const VerifyOptions& options) {

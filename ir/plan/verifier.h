@@ -11,7 +11,8 @@
 namespace apcc::plan {
 
 struct VerifyOptions {
-  // By default, one rank stands for each class of ir/plan/rank_classes.h.
+  // Visits every instruction of every call on every rank. By default, one rank stands for each
+  // class of ir/plan/rank_classes.h, and one task for each passage of ir/plan/passages.h.
   bool every_rank = false;
 };
 

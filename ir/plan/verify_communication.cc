@@ -91,7 +91,7 @@ absl::Status VerifyCommunication(const Plan& plan, const RankClasses& classes,
     ABSL_RETURN_IF_ERROR(VerifyAgreement(plan, timelines, timeline));
   }
   SerializeCollectives(timelines);
-  return Simulate(timelines, [](const RankProgram&, const Instruction&) { return 0.0; });
+  return Simulate(timelines, [](const RankProgram&, const Task&) { return 0.0; });
 }
 
 }  // namespace apcc::plan

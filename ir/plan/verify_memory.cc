@@ -7,6 +7,9 @@
 //
 // If no access races, every run sees memory as the schedule's order does, so the third record holds
 // for all runs. A strided access counts, for races, as the whole range that it spans.
+//
+// A passage counts as one task, with the accesses that show outside it. What happens inside is the
+// same in every call, and the first call has a task for each instruction.
 #include <algorithm>
 #include <iterator>
 #include <map>
@@ -21,6 +24,7 @@
 #include "absl/status/status_macros.h"
 #include "ir/plan/footprint.h"
 #include "ir/plan/names.h"
+#include "ir/plan/touches.h"
 #include "ir/plan/verifier_rules.h"
 #include "ir/plan/written_pieces.h"
 #include "support/names/names.h"
@@ -48,7 +52,8 @@ class MemoryVerifier {
         program_(*timeline.program),
         tasks_(timeline.tasks),
         phase_(phase),
-        clocks_(program_.streams, Clock(program_.streams, kBeforeStep)) {}
+        clocks_(program_.streams, Clock(program_.streams, kBeforeStep)),
+        is_carried_(program_.buffers.size()) {}
 
   absl::Status Verify() {
     for (int buffer = 0; buffer < std::ssize(program_.buffers); ++buffer) {
@@ -130,22 +135,20 @@ class MemoryVerifier {
   }
 
   absl::Status Execute() {
-    const Instruction& instruction = *tasks_[now_].instruction;
-    const auto* load = std::get_if<Load>(&instruction.operation);
-    if (load != nullptr && !load->on_this_rank) return absl::OkStatus();
-    const auto* collective = std::get_if<Collective>(&instruction.operation);
-    const bool only_receives = collective != nullptr && collective->kind == proto::BROADCAST &&
-                               collective->group.front() != program_.rank;
-    for (size_t i = 0; i < instruction.inputs.size() && !only_receives; ++i) {
-      if (const std::optional<Footprint> footprint = InputFootprint(instruction, i)) {
-        ABSL_RETURN_IF_ERROR(Read(instruction.inputs[i].buffer, *footprint));
-      }
+    const Task& task = tasks_[now_];
+    if (!task.in_loop) return Follow(TouchesOf(program_, *task.instruction));
+    const auto [touches, is_new] = touches_.try_emplace(std::pair(task.instruction, task.passage));
+    if (is_new) {
+      touches->second = task.passage != nullptr ? TouchesOf(program_, *task.passage)
+                                                : TouchesOf(program_, *task.instruction);
     }
-    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
-      if (const std::optional<Footprint> footprint = OutputFootprint(instruction, i)) {
-        ABSL_RETURN_IF_ERROR(CheckWritable(instruction.outputs[i].buffer));
-        ABSL_RETURN_IF_ERROR(Write(instruction.outputs[i].buffer, *footprint));
-      }
+    return Follow(touches->second);
+  }
+
+  absl::Status Follow(const std::vector<Touch>& touches) {
+    for (const auto& [buffer, footprint, writes] : touches) {
+      if (writes) ABSL_RETURN_IF_ERROR(CheckWritable(buffer));
+      ABSL_RETURN_IF_ERROR(writes ? Write(buffer, footprint) : Read(buffer, footprint));
     }
     return absl::OkStatus();
   }
@@ -187,6 +190,18 @@ class MemoryVerifier {
                         Name(contents.lost_to->second));
   }
 
+  // With too few slots, a later micro-batch overwrites a value in perfect order.
+  absl::Status CheckMicrobatch(int buffer, const Range& range) const {
+    const Task& task = tasks_[now_];
+    if (!task.in_loop || is_carried_[buffer] || range.owner.first != buffer ||
+        tasks_[range.writer].microbatch == task.microbatch) {
+      return absl::OkStatus();
+    }
+    return Violation(TaskName(now_), " reads ", Name(buffer), " for micro-batch ", task.microbatch,
+                     ", but ", TaskName(range.writer), " last wrote it for micro-batch ",
+                     tasks_[range.writer].microbatch);
+  }
+
   absl::Status Read(int buffer, const Footprint& footprint) {
     const Access access = AccessTo(buffer, footprint);
     const Contents& contents = contents_[access.copy];
@@ -198,6 +213,7 @@ class MemoryVerifier {
     for (auto entry = CutAt(access.begin); entry != last; ++entry) {
       Range& range = entry->second;
       ABSL_RETURN_IF_ERROR(CheckOrder("reads", buffer, range.writer, "writes", range));
+      ABSL_RETURN_IF_ERROR(CheckMicrobatch(buffer, range));
       const auto earlier = std::ranges::find(range.readers, StreamOf(now_),
                                              [&](int reader) { return StreamOf(reader); });
       if (earlier == range.readers.end()) {
@@ -216,7 +232,8 @@ class MemoryVerifier {
       return Violation(TaskName(now_), " writes ", Name(buffer), " over ", Name(owner),
                        ", whose tensor must outlast the step");
     }
-    if (range.writer == now_ || std::ranges::count(range.readers, now_) > 0) {
+    if (tasks_[now_].passage == nullptr &&
+        (range.writer == now_ || std::ranges::count(range.readers, now_) > 0)) {
       return Violation(TaskName(now_), " writes ", Name(buffer), " over ", Name(owner),
                        ", which it uses itself");
     }
@@ -242,8 +259,14 @@ class MemoryVerifier {
       }
       ABSL_RETURN_IF_ERROR(CheckOrder("writes", buffer, range.writer, "writes", range));
     }
-    ranges_.emplace_hint(ranges_.erase(first, last), access.begin,
-                         Range{access.end, access.copy, now_});
+    if (first != last && first->first == access.begin) {
+      ranges_.erase(std::next(first), last);
+      first->second = {access.end, access.copy, now_};
+    } else {
+      ranges_.emplace_hint(ranges_.erase(first, last), access.begin,
+                           Range{access.end, access.copy, now_});
+    }
+    if (now_ == kBeforeStep || !tasks_[now_].in_loop) is_carried_[buffer] = true;
     contents_[access.copy].pieces.Add(footprint);
     return absl::OkStatus();
   }
@@ -270,6 +293,10 @@ class MemoryVerifier {
 
   int now_ = kBeforeStep;
   std::vector<Clock> clocks_;
+  // By buffer: it got a value outside the loop, as an accumulator does, and serves all
+  // micro-batches.
+  std::vector<bool> is_carried_;
+  absl::flat_hash_map<std::pair<const Instruction*, const Passage*>, std::vector<Touch>> touches_;
   absl::flat_hash_map<int, Clock> clock_at_signal_;
   Ranges ranges_;
   absl::flat_hash_map<Copy, Contents> contents_;
