@@ -39,18 +39,25 @@ bool CutsOutermost(const Sharding& fine, const Axes& extra) {
 }  // namespace
 
 std::vector<Block> Blocks(const Sharding& own, const Sharding& other, int64_t rank) {
-  const Region shard = ShardRegion(own, own.mesh.CoordinatesOf(rank));
+  const Coordinates at = own.mesh.CoordinatesOf(rank);
+  const Region shard = ShardRegion(own, at);
   const Axes axes = other.SplitAxes();
-  const Coordinates origin(other.mesh.axes().size());
+  // Along a dimension that both cut alike, only one of the many shards can meet this.
+  Axes alike;
+  Axes open;
+  for (size_t d = 0; d < other.dims.size(); ++d) {
+    Axes& list = own.dims[d] == other.dims[d] ? alike : open;
+    for (const AxisRef& ref : other.dims[d].axes()) list.push_back(ref);
+  }
+  const Coordinates first =
+      MovedAlong(Coordinates(other.mesh.axes().size()), alike, IndexAlong(at, alike));
   std::vector<Block> blocks;
   int64_t offset = 0;
-  // Between meshes the layouts are usually equal, and only one of the many shards can meet this.
-  const bool same = own.dims == other.dims;
-  const int64_t first = same ? IndexAlong(own.mesh.CoordinatesOf(rank), axes) : 0;
-  for (int64_t i = first, end = same ? first + 1 : GroupSize(axes); i < end; ++i) {
-    Region overlap = LocalOverlap(shard, ShardRegion(other, MovedAlong(origin, axes, i)));
+  for (int64_t i = 0; i < GroupSize(open); ++i) {
+    const Coordinates place = MovedAlong(first, open, i);
+    Region overlap = LocalOverlap(shard, ShardRegion(other, place));
     const int64_t count = RegionElements(overlap);
-    if (count > 0) blocks.push_back({i, std::move(overlap), offset, count});
+    if (count > 0) blocks.push_back({IndexAlong(place, axes), std::move(overlap), offset, count});
     offset += count;
   }
   return blocks;
@@ -88,19 +95,21 @@ std::vector<Message> GroupMessages(const Sharding& own, const Sharding& other, i
 
 std::vector<Message> ExchangeSends(const Sharding& from, const Sharding& to, int64_t rank) {
   if (!from.mesh.Contains(rank)) return {};
-  const std::vector<Block> blocks = Blocks(from, to, rank);
   const Axes replicated = from.ReplicatedAxes();
   const int64_t replica = IndexAlong(from.mesh.CoordinatesOf(rank), replicated);
   const Axes split = to.SplitAxes();
+  const Axes copies = to.mesh.OtherAxes(split);
+  const Coordinates origin(to.mesh.axes().size());
   std::vector<Message> messages;
-  for (int64_t receiver : to.mesh.ranks()) {
-    if (IndexAlong(HomeOf(from.mesh, to.mesh, receiver), replicated) != replica) continue;
-    const int64_t shard = IndexAlong(to.mesh.CoordinatesOf(receiver), split);
-    const auto block = FindBlock(blocks, shard);
-    if (block != blocks.end() && block->shard == shard) {
-      messages.push_back({receiver, block->offset, block->count});
+  for (const Block& block : Blocks(from, to, rank)) {
+    const int64_t first = to.mesh.RankAt(MovedAlong(origin, split, block.shard));
+    for (int64_t receiver : to.mesh.Group(first, copies)) {
+      if (IndexAlong(HomeOf(from.mesh, to.mesh, receiver), replicated) != replica) continue;
+      messages.push_back({receiver, block.offset, block.count});
     }
   }
+  std::ranges::sort(messages, {},
+                    [&](const Message& message) { return to.mesh.PositionOf(message.peer); });
   return messages;
 }
 

@@ -1,7 +1,7 @@
 // Proves that a plan can run: every kernel stays within its memory, no two streams race, nothing
-// is read before it is written or after it is overwritten, ranks agree on what they exchange, and
-// nothing deadlocks when sends do not buffer and each rank's collectives run one at a time. It
-// shares no logic with the compiler's passes.
+// is read before it is written or after it is overwritten, no micro-batch reads another's values,
+// ranks agree on what they exchange, and nothing deadlocks when sends do not buffer and each rank's
+// collectives run one at a time. It shares no logic with the compiler's passes.
 #ifndef APCC_IR_PLAN_VERIFIER_H_
 #define APCC_IR_PLAN_VERIFIER_H_
 

@@ -1,4 +1,4 @@
-#include <map>
+#include <vector>
 
 #include "ir/dialect/builder.h"
 #include "mlir/IR/IRMapping.h"
@@ -13,13 +13,18 @@ namespace {
 
 // The distinct sets of meshes that ranks are in, in the order of each set's first rank.
 SmallVector<SmallVector<mlir::Attribute>> FindStages(mlir::ArrayAttr meshes) {
-  std::map<int64_t, SmallVector<mlir::Attribute>> meshes_of_rank;
+  std::vector<SmallVector<mlir::Attribute, 2>> meshes_of_rank;
   for (MeshAttr mesh : meshes.getAsRange<MeshAttr>()) {
-    for (int64_t rank : mesh.getMesh().ranks()) meshes_of_rank[rank].push_back(mesh);
+    for (int64_t rank : mesh.getMesh().ranks()) {
+      if (rank >= std::ssize(meshes_of_rank)) meshes_of_rank.resize(rank + 1);
+      meshes_of_rank[rank].push_back(mesh);
+    }
   }
   SmallVector<SmallVector<mlir::Attribute>> stages;
-  for (const auto& [rank, set] : meshes_of_rank) {
-    if (!llvm::is_contained(stages, set)) stages.push_back(set);
+  for (const auto& set : meshes_of_rank) {
+    // Neighbouring ranks are mostly in one stage.
+    if (set.empty() || llvm::is_contained(llvm::reverse(stages), set)) continue;
+    stages.emplace_back(set.begin(), set.end());
   }
   return stages;
 }
