@@ -164,7 +164,8 @@ absl::Status CheckCanShare(const proto::Plan& training, const proto::Plan& evalu
   for (int i = 0; i < evaluation.tensors_size(); ++i) {
     const proto::Tensor& tensor = evaluation.tensors(i);
     if (!IsLasting(tensor) || IsConstant(tensor)) continue;
-    if (!shared[i] || FormOf(evaluation, tensor) != FormOf(training, training.tensors(*shared[i]))) {
+    if (!shared[i] ||
+        FormOf(evaluation, tensor) != FormOf(training, training.tensors(*shared[i]))) {
       return absl::InternalError(
           absl::StrCat(Quoted(tensor.name()), " would not be stored as it is in training"));
     }

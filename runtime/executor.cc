@@ -58,8 +58,8 @@ const plan::Instruction* FirstNamedInstruction(const CommandList& list) {
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::vector<Rank> ranks,
                                                            LoadPreparer prepare_load,
-                                                           absl::Duration timeout,
-                                                           Monitor* monitor, Evaluations evaluations) {
+                                                           absl::Duration timeout, Monitor* monitor,
+                                                           Evaluations evaluations) {
   if (timeout <= absl::ZeroDuration()) {
     return absl::InvalidArgumentError("the timeout must be positive");
   }
@@ -88,7 +88,8 @@ absl::Status Executor::Prepare(LoadPreparer prepare_load, Evaluations evaluation
     ABSL_ASSIGN_OR_RETURN(step_.emplace_back(), CommandList::ForStep(rank, prepare_load));
   }
   for (size_t i = 0; i < evaluations.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(evaluation_.emplace_back(), CommandList::ForCalls(ranks_[i], evaluations[i], prepare_load));
+    ABSL_ASSIGN_OR_RETURN(evaluation_.emplace_back(),
+                          CommandList::ForCalls(ranks_[i], evaluations[i], prepare_load));
   }
   for (const Rank& rank : ranks_) {
     ABSL_RETURN_IF_ERROR(OfRank(rank.backend->FinishPreparing(), rank));

@@ -37,7 +37,8 @@ class Executor {
   static absl::StatusOr<std::unique_ptr<Executor>> Create(std::vector<Rank> ranks,
                                                           LoadPreparer prepare_load,
                                                           absl::Duration timeout,
-                                                          Monitor* monitor = nullptr, Evaluations evaluations = {});
+                                                          Monitor* monitor = nullptr,
+                                                          Evaluations evaluations = {});
 
   ~Executor();
 

@@ -61,7 +61,8 @@ std::string SampleStartingValues(const plan::Plan& plan, const Initializers& ini
   return launch::Checksum(samples);
 }
 
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan,
+                                                Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options) {
   if (job.mpi == nullptr) {
@@ -80,7 +81,8 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const pl
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan,
+                                                Specializer specialize,
                                                 const cuda::Options& options) {
   job.ReportProgress("opening its GPU");
   std::vector<cuda::Placement> placements(1);

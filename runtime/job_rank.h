@@ -23,10 +23,12 @@ absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan);
 std::string SampleStartingValues(const plan::Plan& plan, const Initializers& initializers);
 
 // These fail on all ranks, before any takes memory, if a host or a GPU cannot hold its ranks.
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan,
+                                                Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options);
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan,
+                                                Specializer specialize,
                                                 const cuda::Options& options);
 
 }  // namespace apcc::runtime

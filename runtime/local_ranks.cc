@@ -59,7 +59,8 @@ absl::StatusOr<std::vector<Rank>> CreateLocalRanks(std::vector<plan::RankProgram
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan,
+                                                      Specializer specialize,
                                                       const cuda::Options& options) {
   ABSL_ASSIGN_OR_RETURN(const int devices, cuda::CountDevices());
   if (devices < plan.world_size()) {

@@ -25,7 +25,8 @@ absl::StatusOr<std::vector<Rank>> CreateLocalRanks(std::vector<plan::RankProgram
                                                    const cpu::BackendOptions& options);
 
 // Rank r takes GPU r. Fails with InvalidArgument if there are too few.
-absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan, Specializer specialize,
+absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan,
+                                                      Specializer specialize,
                                                       const cuda::Options& options);
 
 }  // namespace apcc::runtime

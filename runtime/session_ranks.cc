@@ -61,8 +61,8 @@ absl::StatusOr<int> ChooseThreads(const plan::Plan& plan, const SessionOptions& 
   return options.threads > 0 ? options.threads : share;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specializer specialize, const SessionOptions& options,
-                                              int threads) {
+absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specializer specialize,
+                                              const SessionOptions& options, int threads) {
   const launch::Job* job = options.job;
   if (options.backend == BackendKind::kCpu) {
     const cpu::BackendOptions cpu{threads, options.stream_delay_seed, options.poison_memory};
@@ -72,7 +72,8 @@ absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specialize
   cuda::Options cuda = options.cuda;
   cuda.timeout = options.timeout;
   cuda.poison_memory = options.poison_memory;
-  return job == nullptr ? CreateLocalGpuRanks(plan, specialize, cuda) : CreateGpuRank(*job, plan, specialize, cuda);
+  return job == nullptr ? CreateLocalGpuRanks(plan, specialize, cuda)
+                        : CreateGpuRank(*job, plan, specialize, cuda);
 }
 
 void AddNew(const std::vector<std::string>& warnings, std::vector<std::string>& all) {
@@ -127,7 +128,8 @@ absl::StatusOr<StartedRanks> StartRanks(const plan::Plan& plan, const SessionOpt
     evaluations.push_back(plan::AppendEvaluation(std::move(evaluation), program));
     return program;
   };
-  ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks, CreateRanks(plan, specialize, options, started.threads));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks,
+                        CreateRanks(plan, specialize, options, started.threads));
   const auto prepare_load = [&](const Rank& rank, const plan::Load& load) {
     return PrepareLoad(plan, options, start.initializers, replaced, rank, load);
   };

@@ -41,7 +41,7 @@ std::vector<std::string> InBackwardOrder(const proto::Program& program,
 }
 
 absl::StatusOr<Referee::GradientVerdict> Judge(const Replay& replay, const plan::Plan& plan,
-const NamedTensors& oracle, const Spreads& spreads) {
+                                               const NamedTensors& oracle, const Spreads& spreads) {
   ABSL_ASSIGN_OR_RETURN(const NamedTensors outputs, replay.RunPlan(plan));
   return Referee({}, {.epsilon = EpsilonOf(plan), .spreads = &spreads})
       .JudgeGradients(replay.step, InBackwardOrder(replay.program, oracle), outputs, oracle);
@@ -77,7 +77,8 @@ NamedTensors TakeGradients(NamedTensors& outputs) {
 absl::StatusOr<std::optional<Difference>> CompareGradients(const Replay& replay,
                                                            const plan::Plan& plan,
                                                            const NamedTensors& oracle,
-                                                           const Spreads& spreads, std::vector<std::string>& warnings) {
+                                                           const Spreads& spreads,
+                                                           std::vector<std::string>& warnings) {
   ABSL_ASSIGN_OR_RETURN(Referee::GradientVerdict verdict, Judge(replay, plan, oracle, spreads));
   if (verdict.difference || verdict.too_small.empty()) return std::move(verdict.difference);
 

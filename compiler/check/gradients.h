@@ -24,7 +24,8 @@ NamedTensors TakeGradients(NamedTensors& outputs);
 absl::StatusOr<std::optional<Difference>> CompareGradients(const Replay& replay,
                                                            const plan::Plan& plan,
                                                            const NamedTensors& oracle,
-                                                           const Spreads& spreads, std::vector<std::string>& warnings);
+                                                           const Spreads& spreads,
+                                                           std::vector<std::string>& warnings);
 
 }  // namespace apcc
 

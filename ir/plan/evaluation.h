@@ -1,8 +1,8 @@
 // The evaluation program in a training plan, Plan.evaluation.
 //
 // As stored, it lives in training's arena. Each of its tensors but the inputs and outputs is the
-// training tensor of that name and role, in the same buffer, and has no source of its own. Its other
-// buffers lie where training keeps nothing between steps. Its channels are not training's.
+// training tensor of that name and role, in the same buffer, and has no source of its own. Its
+// other buffers lie where training keeps nothing between steps. Its channels are not training's.
 #ifndef APCC_IR_PLAN_EVALUATION_H_
 #define APCC_IR_PLAN_EVALUATION_H_
 

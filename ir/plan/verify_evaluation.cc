@@ -61,8 +61,8 @@ absl::Status VerifyTensors(const Plan& training, const Plan& evaluation, const S
 absl::Status VerifyArena(const proto::Stage& training, const proto::Stage& evaluation,
                          const Shared& shared) {
   if (evaluation.arena_bytes() > training.arena_bytes()) {
-    return Violation("it needs an arena of ", evaluation.arena_bytes(), " bytes, but training's has ",
-                     training.arena_bytes());
+    return Violation("it needs an arena of ", evaluation.arena_bytes(),
+                     " bytes, but training's has ", training.arena_bytes());
   }
   absl::flat_hash_map<int, const proto::Buffer*> holders;
   for (const proto::Buffer& buffer : training.buffers()) {
@@ -75,7 +75,8 @@ absl::Status VerifyArena(const proto::Stage& training, const proto::Stage& evalu
     if (buffer.has_tensor() && shared[buffer.tensor()]) {
       const auto holder = holders.find(*shared[buffer.tensor()]);
       if (holder == holders.end() || holder->second->offset() != buffer.offset()) {
-        return Violation("buffer ", Quoted(buffer.name()), " is not where training keeps its tensor");
+        return Violation("buffer ", Quoted(buffer.name()),
+                         " is not where training keeps its tensor");
       }
     } else if (buffer.bytes() > 0) {
       begin = std::min(begin, buffer.offset());

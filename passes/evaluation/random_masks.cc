@@ -39,8 +39,8 @@ bool OnlyMoves(Operation* op) {
 
 std::optional<Draw> MaskOfThoseBelow(const Draw& uniform, double limit) {
   if (uniform.chance || uniform.low == uniform.high) return std::nullopt;
-  const double share = (limit - std::min(uniform.low, uniform.high)) /
-                       std::abs(uniform.high - uniform.low);
+  const double share =
+      (limit - std::min(uniform.low, uniform.high)) / std::abs(uniform.high - uniform.low);
   return Draw{.chance = std::clamp(share, 0.0, 1.0)};
 }
 

@@ -21,7 +21,8 @@ Value Simplify(Builder& b, MapOp op) {
   switch (op.getFunction()) {
     case proto::CONVERT:
       // Only taken if the types agree.
-      return IsNarrowing(op) && IsWidening(x.getDefiningOp()) ? x.getDefiningOp()->getOperand(0) : x;
+      return IsNarrowing(op) && IsWidening(x.getDefiningOp()) ? x.getDefiningOp()->getOperand(0)
+                                                              : x;
     case proto::ADD:
       // -0.0 + 0.0 is 0.0, so floats are left alone.
       if (IsFloat(ElementTypeOf(x))) return nullptr;

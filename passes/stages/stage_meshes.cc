@@ -48,6 +48,7 @@ std::vector<Mesh> StageMeshes(const Mesh& mesh, const proto::Pipeline& pipeline)
   const int axis = mesh.FindAxis(pipeline.axis()).value_or(0);
   const int workers = WorkerCount(mesh, pipeline);
   std::vector<Mesh> meshes;
+  meshes.reserve(StageCount(mesh, pipeline));
   for (int64_t stage = 0; stage < StageCount(mesh, pipeline); ++stage) {
     meshes.push_back(SliceOf(mesh, axis, stage % workers, absl::StrCat("stage", stage)));
   }

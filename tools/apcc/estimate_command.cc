@@ -15,7 +15,10 @@ class EstimateCommand : public Command {
   Usage Declare() override {
     return {"estimate",
             "Predict a plan's step time, memory and traffic on a cluster",
-            {{"OPTIONS", {PlanArgument(plan_path_), SwitchFlag({"--eval", "", "Price the program that `run --eval` runs"}, evaluation_), JsonFlag(json_)}},
+            {{"OPTIONS",
+              {PlanArgument(plan_path_),
+               SwitchFlag({"--eval", "", "Price the program that `run --eval` runs"}, evaluation_),
+               JsonFlag(json_)}},
              cluster_.Declare("the one that it was compiled for")},
             R"(
   apcc estimate gpt2.plan

@@ -94,7 +94,8 @@ absl::Status Evaluating::AfterStep(runtime::Session& session, int64_t step, bool
                                    Console& console) {
   if (!data_ || (every_ ? (step + 1) % *every_ != 0 : !is_last)) return absl::OkStatus();
   const absl::StatusOr<double> loss = MeanLoss(session);
-  if (!loss.ok()) return After(absl::StrCat("the evaluation before step ", step + 1), loss.status());
+  if (!loss.ok())
+    return After(absl::StrCat("the evaluation before step ", step + 1), loss.status());
   if (!leads()) return absl::OkStatus();
   if (json) return console.PrintJson(EvaluationJson(step, *loss));
   return console.Print(absl::StrFormat("%6s  %#12.7g  mean of %d %s\n", "eval", *loss, batches_,

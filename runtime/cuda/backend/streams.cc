@@ -26,7 +26,8 @@ absl::StatusOr<std::unique_ptr<Streams>> Streams::Create(Device& device, int cou
 
 Streams::Outcome Streams::Issue(Commands commands) {
   if (!HasGraph(commands)) return IssueEach(commands);
-  return {WithGraphs([&] { return APCC_CU_STATUS(cuGraphLaunch, graphs_.at(commands.data()).get(), first()); })};
+  return {WithGraphs(
+      [&] { return APCC_CU_STATUS(cuGraphLaunch, graphs_.at(commands.data()).get(), first()); })};
 }
 
 Streams::Outcome Streams::Capture(Commands commands) {
@@ -38,7 +39,8 @@ Streams::Outcome Streams::Capture(Commands commands) {
   CUgraph captured = nullptr;
   outcome.status.Update(APCC_CU_STATUS(cuStreamEndCapture, first(), &captured));
   const Graph graph(captured);
-  if (outcome.status.ok()) outcome.status = WithGraphs([&] { return Instantiate(commands, graph); });
+  if (outcome.status.ok())
+    outcome.status = WithGraphs([&] { return Instantiate(commands, graph); });
   if (!outcome.status.ok() && !aborted_) {
     outcome.status = {outcome.status.code(),
                       absl::StrCat(outcome.status.message(),
