@@ -72,7 +72,8 @@ void ChooseTable(Choices& c, const PipelineOptions& options, int stages, proto::
 PipelineOptions ChoosePipelineOptions(Choices& c) {
   if (!c.OneIn(2)) return {};
   return {.microbatches = c.OneOf({1, 2, 2, 3, 3, 4, 5, 7}),
-          .workers = c.OneOf({0, 2, 2, 2, 3, 1})};
+          .workers = c.OneOf({0, 2, 2, 2, 3, 1}),
+          .free_step = static_cast<size_t>(c.Below(24))};
 }
 
 void AddPipeline(Choices& c, const PipelineOptions& options, RandomCase& test) {

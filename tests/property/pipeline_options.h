@@ -12,6 +12,8 @@ struct PipelineOptions {
   int microbatches = 1;
   // The size of the pipeline's axis, or 0 for none.
   int workers = 0;
+  // Counted from 1: a step that is free to mix examples. Most programs end before it.
+  size_t free_step = 0;
 };
 
 PipelineOptions ChoosePipelineOptions(Choices& c);

@@ -66,7 +66,7 @@ class CaseMaker {
   void Grow(Choices& c) {
     Named x = c.OneIn(5) ? Earlier(c) : results_.back();
     if (pipeline_.microbatches > 1) {
-      d_.apart = !c.OneIn(20);
+      d_.apart = results_.size() != pipeline_.free_step;
       may_couple_examples_ |= !d_.apart;
     }
     if (d_.apart && x.rank() == 1) x = d_.Reshape(x, {x.shape[0], 1});
