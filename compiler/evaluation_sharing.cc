@@ -50,11 +50,34 @@ int64_t PlaceOwnBuffers(const proto::Stage& training, std::vector<proto::Buffer*
   return first_free + bytes;
 }
 
-std::vector<proto::Buffer*> OwnBuffers(const proto::Plan& evaluation,
+// The buffer of `stage` that training takes the same input in, if there is one.
+const proto::Buffer* FindSameInput(const proto::Plan& training, const proto::Stage& stage,
+                                   const proto::Plan& evaluation, const proto::Buffer& buffer) {
+  if (!buffer.has_tensor()) return nullptr;
+  const proto::Tensor& input = evaluation.tensors(buffer.tensor());
+  if (input.role() != proto::Tensor::INPUT) return nullptr;
+  for (const proto::Buffer& other : stage.buffers()) {
+    if (!other.has_tensor()) continue;
+    const proto::Tensor& tensor = training.tensors(other.tensor());
+    if (tensor.role() == input.role() && tensor.name() == input.name() &&
+        FormOf(training, tensor) == FormOf(evaluation, input)) {
+      return &other;
+    }
+  }
+  return nullptr;
+}
+
+// Puts the inputs among `all` into training's, and returns the buffers that still need a place.
+std::vector<proto::Buffer*> OwnBuffers(const proto::Plan& training, const proto::Stage& stage,
+                                       const proto::Plan& evaluation,
                                        google::protobuf::RepeatedPtrField<proto::Buffer>& all) {
   std::vector<proto::Buffer*> own;
   for (proto::Buffer& buffer : all) {
-    if (!HoldsLasting(evaluation, buffer)) own.push_back(&buffer);
+    if (const proto::Buffer* same = FindSameInput(training, stage, evaluation, buffer)) {
+      buffer.set_offset(same->offset());
+    } else if (!HoldsLasting(evaluation, buffer)) {
+      own.push_back(&buffer);
+    }
   }
   return own;
 }
@@ -113,7 +136,8 @@ int64_t AdoptConstant(const proto::Plan& evaluation, proto::Buffer buffer, proto
 void ShareArena(int index, const Shared& shared, proto::Plan& evaluation, proto::Plan& training) {
   proto::Stage& outer = *training.mutable_stages(index);
   proto::Stage& inner = *evaluation.mutable_stages(index);
-  const int64_t end = PlaceOwnBuffers(outer, OwnBuffers(evaluation, *inner.mutable_buffers()));
+  const int64_t end =
+      PlaceOwnBuffers(outer, OwnBuffers(training, outer, evaluation, *inner.mutable_buffers()));
   outer.set_arena_bytes(std::max(outer.arena_bytes(), end));
 
   absl::flat_hash_map<int, int64_t> offsets;
@@ -179,7 +203,9 @@ int64_t PeakGrowth(const proto::Plan& training, const proto::Plan& evaluation) {
   for (int i = 0; i < training.stages_size(); ++i) {
     auto buffers = evaluation.stages(i).buffers();
     peak = std::max(peak, training.stages(i).arena_bytes());
-    needed = std::max(needed, PlaceOwnBuffers(training.stages(i), OwnBuffers(evaluation, buffers)));
+    needed = std::max(
+        needed, PlaceOwnBuffers(training.stages(i),
+                                OwnBuffers(training, training.stages(i), evaluation, buffers)));
   }
   return std::max<int64_t>(needed - peak, 0);
 }

@@ -129,6 +129,9 @@ struct Session::Data {
   }
 
   absl::Status ReserveAhead() {
+    // A batch on its way would land in the buffers that evaluation borrows for its own.
+    can_write_ahead = !ranks.evaluation;
+    if (!can_write_ahead) return absl::OkStatus();
     for (const Rank& rank : executor().ranks()) {
       int64_t bytes = 0;
       for (int index : inputs) bytes += tensors[index].BytesOn(rank.program.rank);

@@ -223,8 +223,19 @@ int64_t Mesh::RankAt(const Coordinates& at) const {
 
 std::vector<int64_t> Mesh::Group(int64_t rank, absl::Span<const AxisRef> axes) const {
   const Coordinates at = CoordinatesOf(rank);
-  std::vector<int64_t> group(GroupSize(axes));
-  for (int64_t i = 0; i < std::ssize(group); ++i) group[i] = RankAt(MovedAlong(at, axes, i));
+  // Positions, until the end.
+  std::vector<int64_t> group = {PositionOf(RankAt(MovedAlong(at, axes, 0))).value_or(0)};
+  group.reserve(GroupSize(axes));
+  for (size_t a = axes.size(); a-- > 0;) {
+    int64_t step = axes[a].stride;
+    for (size_t later = axes[a].axis + 1; later < at.size(); ++later)
+      step *= data_->axes[later].size;
+    const size_t inner = group.size();
+    for (int64_t i = 1; i < axes[a].size; ++i) {
+      for (size_t j = 0; j < inner; ++j) group.push_back(group[j] + i * step);
+    }
+  }
+  for (int64_t& member : group) member = ranks()[member];
   return group;
 }
 

@@ -58,8 +58,22 @@ absl::Status VerifyTensors(const Plan& training, const Plan& evaluation, const S
   return absl::OkStatus();
 }
 
-absl::Status VerifyArena(const proto::Stage& training, const proto::Stage& evaluation,
-                         const Shared& shared) {
+bool HoldsInput(const Plan& plan, const proto::Buffer& buffer) {
+  return buffer.has_tensor() &&
+         plan.message().tensors(buffer.tensor()).role() == proto::Tensor::INPUT;
+}
+
+absl::Status VerifyArena(const Plan& outer, const Plan& inner, int stage, const Shared& shared) {
+  const proto::Stage& training = outer.message().stages(stage);
+  const proto::Stage& evaluation = inner.message().stages(stage);
+  // Both programs are given their inputs just before they run.
+  const auto borrows_input = [&](const proto::Buffer& buffer) {
+    return HoldsInput(inner, buffer) &&
+           std::ranges::any_of(training.buffers(), [&](const auto& lent) {
+             return HoldsInput(outer, lent) && lent.offset() == buffer.offset() &&
+                    EndOf(buffer) <= EndOf(lent);
+           });
+  };
   if (evaluation.arena_bytes() > training.arena_bytes()) {
     return Violation("it needs an arena of ", evaluation.arena_bytes(),
                      " bytes, but training's has ", training.arena_bytes());
@@ -78,7 +92,7 @@ absl::Status VerifyArena(const proto::Stage& training, const proto::Stage& evalu
         return Violation("buffer ", Quoted(buffer.name()),
                          " is not where training keeps its tensor");
       }
-    } else if (buffer.bytes() > 0) {
+    } else if (buffer.bytes() > 0 && !borrows_input(buffer)) {
       begin = std::min(begin, buffer.offset());
       end = std::max(end, EndOf(buffer));
     }
@@ -128,7 +142,7 @@ absl::Status VerifySharing(const Plan& training, const Plan& evaluation) {
   ABSL_RETURN_IF_ERROR(VerifyTensors(training, evaluation, shared));
   for (int i = 0; i < training.message().stages_size(); ++i) {
     const proto::Stage& stage = evaluation.message().stages(i);
-    ABSL_RETURN_IF_ERROR(VerifyArena(training.message().stages(i), stage, shared));
+    ABSL_RETURN_IF_ERROR(VerifyArena(training, evaluation, i, shared));
     ABSL_RETURN_IF_ERROR(VerifyOnlyReads(stage, shared));
   }
   const absl::flat_hash_set<int> taken = ChannelsOf(training.message());

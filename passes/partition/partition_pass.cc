@@ -2,11 +2,13 @@
 // right: it trusts no layout that an earlier pass chose.
 #include "ir/dialect/builder.h"
 #include "ir/layout/axis_sets.h"
+#include "ir/layout/element_type.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/MapVector.h"
 #include "passes/partition/owned_rows.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/traffic.h"
 
 namespace apcc {
 
@@ -30,12 +32,45 @@ bool IsPartialStatistic(Operation* op) {
   return output && output.getStatistic() && IsPartialSum(output.getValue());
 }
 
+// Whether the op is linear in a partial sum that is its only one, or in all of its operands.
+bool IsLinearMap(Operation* op) {
+  auto map = llvm::dyn_cast<MapOp>(op);
+  return map && IsFloat(ElementTypeOf(map.getType())) &&
+         llvm::is_contained({proto::ADD, proto::MUL, proto::DIV, proto::NEG}, map.getFunction());
+}
+
+// Whether the result only goes on, through ops that may keep it partial, to a sum over
+// micro-batches or to a gradient's own reduction. Reducing it any sooner would be done in vain.
+bool IsReducedLater(Operation* op) {
+  constexpr int kLongestWay = 16;
+  for (int i = 0; i < kLongestWay && op->hasOneUse(); ++i) {
+    op = *op->user_begin();
+    auto computation = llvm::dyn_cast<Computation>(op);
+    if (!computation) return op->hasAttr(kGradientAttr);
+    if (llvm::isa<TotalOp>(op)) return computation.passesPartialSums();
+    if (!computation.passesPartialSums() && !IsLinearMap(op) && !llvm::isa<SumOp>(op)) break;
+  }
+  return false;
+}
+
+// Lets a partial sum through a scaling, such as a pruned weight's mask in that weight's gradient.
+void PassScaling(MapOp map) {
+  if (map.getFunction() == proto::MUL && !IsPartialSum(map.getOperand(0))) {
+    map->setOperands({map.getOperand(1), map.getOperand(0)});
+  }
+  map->setDiscardableAttr(kReduceLaterAttr, mlir::UnitAttr::get(map.getContext()));
+}
+
 class Partitioner {
  public:
   void Partition(Operation* op) {
     auto map = llvm::dyn_cast<MapOp>(op);
+    const bool adds = map && map.getFunction() == proto::ADD;
+    const bool postpones =
+        IsLinearMap(op) && llvm::any_of(op->getOperands(), IsPartialSum) && IsReducedLater(op);
+    if (postpones && !adds) PassScaling(map);
     if (llvm::isa<SumOp>(op) ||
-        (map && map.getFunction() == proto::ADD && llvm::all_of(op->getOperands(), IsPartialSum))) {
+        (adds && (postpones || llvm::all_of(op->getOperands(), IsPartialSum)))) {
       PartitionSum(op);
     } else if (auto computation = llvm::dyn_cast<Computation>(op)) {
       if (op->getNumOperands() > 0) PartitionComputation(computation);
@@ -119,17 +154,36 @@ class Partitioner {
     Deliver(result, result, declared);
   }
 
+  using Subtotals = llvm::SmallMapVector<mlir::Type, Value, 2>;
+
+  // A term that every rank has whole, such as a penalty's, joins the partial one in equal shares.
+  static void ShareWholeTerm(Builder& b, const Sharding& layout, Subtotals& subtotals) {
+    Value whole = subtotals.front().second;
+    Value partial = subtotals.back().second;
+    if (IsPartial(whole)) std::swap(whole, partial);
+    if (IsPartial(whole) || !IsFloat(ElementTypeOf(whole)) ||
+        ShardingOf(partial).Reduced() != layout) {
+      return;
+    }
+    const TensorType type = TypeOf(partial);
+    Value ranks = b.SplatLike(whole, static_cast<double>(GroupSize(ShardingOf(partial).partial)));
+    Value share = b.Create<MapOp>(type, proto::DIV, mlir::ValueRange{whole, ranks});
+    subtotals.clear();
+    subtotals[type] = b.Add(partial, share);
+  }
+
   // Terms that are partial in the same way are added before they are reduced.
   void PartitionSum(Operation* op) {
     Value result = op->getResult(0);
     const Sharding& layout = ShardingOf(result);
     Builder builder(op);
-    llvm::SmallMapVector<mlir::Type, Value, 2> subtotals;
+    Subtotals subtotals;
     for (Value term : op->getOperands()) {
       if (!IsPartialSum(term)) term = Conform(term, layout, op);
       Value& subtotal = subtotals[term.getType()];
       subtotal = subtotal ? builder.Add(subtotal, term) : term;
     }
+    if (subtotals.size() == 2 && IsReducedLater(op)) ShareWholeTerm(builder, layout, subtotals);
     Value total;
     for (auto [type, subtotal] : subtotals) {
       const bool alone = subtotals.size() == 1 && ShardingOf(subtotal).mesh == layout.mesh;

@@ -139,7 +139,7 @@ class Search {
         direct.IsSlice() ? std::nullopt : CutLike(current, goal_, replicas);
     if (sliced && KindOf(ExchangePattern(*sliced, waypoint_)) != Kind::kExchange) {
       SliceAndMove(*sliced);
-    } else {
+    } else if (!IsPettyDetour(direct)) {
       Take({{KindOf(direct), waypoint_}}, CostOf(direct));
     }
     if (!plain_wire_seconds_ || direct.IsSlice()) return;
@@ -149,8 +149,17 @@ class Search {
     for (const Sharding& finer : CutsBy(current, goal_, replicas)) SliceAndMove(finer);
   }
 
+  // An irregular exchange joins no bucket, so it must be able to save its own latency. It also sets
+  // ranks apart, each of which the verifier and the estimator then follow through the whole step.
+  bool IsPettyDetour(const ExchangePattern& pattern) const {
+    if (!plain_wire_seconds_ || pattern.IsAmongWholeGroups()) return false;
+    const TransferCost cost = CostOf(pattern);
+    return *plain_wire_seconds_ < cost.seconds - cost.wire_seconds;
+  }
+
   void SliceAndMove(const Sharding& sliced) {
     const ExchangePattern pattern(sliced, waypoint_);
+    if (IsPettyDetour(pattern)) return;
     Take({{Kind::kSlice, sliced}, {KindOf(pattern), waypoint_}}, CostOf(pattern));
   }
 

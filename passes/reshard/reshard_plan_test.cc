@@ -313,5 +313,15 @@ TEST(ReshardPlanTest, EveryPathEndsWithEachTermSummedOnce) {
   }
 }
 
+TEST(ReshardPlanTest, GathersASmallWeightWithoutAnIrregularDetour) {
+  const Mesh mesh = Mesh::Create("mesh", {{"dp", 6}, {"tp", 8}}).value();
+  const Sharding shards{mesh, {DimLayout({Factor{25600, {mesh.WholeAxis(0)}}})}};
+  ReshardPlanner planner(Cluster::Preset("a100:6x8", 48).value());
+  for (const ReshardStep& step :
+       planner.Plan(shards, Sharding::Replicated(mesh, {25600}), 2).steps) {
+    EXPECT_NE(step.kind, ReshardStep::Kind::kExchange);
+  }
+}
+
 }  // namespace
 }  // namespace apcc

@@ -118,6 +118,35 @@ TEST(SchedulesTest, GradientsCrossDpOnceAStepUnlessOnlyShardsAccumulate) {
   }
 }
 
+TEST(SchedulesTest, APenaltyOrAMaskOnAWeightAddsNoReduction) {
+  ProgramBuilder b;
+  const std::string x = b.Input("x", proto::F32, {18, kWidth});
+  const std::string weight = b.Parameter("weight", {kWidth, kWidth}, NormalSource(0.3));
+  const std::string mask = b.Parameter("mask", {kWidth, kWidth}, NormalSource(1));
+  const std::string y = b.Op("MatMul", {x, b.Op("Mul", {mask, weight})});
+  b.Output(b.Op("Add", {MeanSquare(b, y), MeanSquare(b, weight)}), "loss");
+  auto job = [](int microbatches) {
+    return MakeJob("dp=3", {"x=dp,_"},
+                   absl::StrCat("optimizer { kind: MOMENTUM lr: 0.1 } freeze: 'mask' ",
+                                "microbatches { count: ", microbatches, " }"));
+  };
+  auto all_reduces = [&](int microbatches) {
+    const auto step = StepOf(MustSpecialize(MustCompile(b.program(), job(microbatches)), 0));
+    return Collectives(step, proto::ALL_REDUCE).size();
+  };
+  EXPECT_EQ(all_reduces(6), all_reduces(2));
+  ExpectMatchesOracle(b.program(), job(6));
+}
+
+TEST(SchedulesTest, EvaluationHoldsNoSecondCopyOfTheInputs) {
+  auto beside_inputs = [](int microbatches) {
+    const proto::Job job =
+        MakeJob("pp=4", {}, Pipeline("ONE_F_ONE_B", microbatches) + "optimizer { kind: SGD }");
+    return BytesBesideInputs(MustCompile(Chain(4, int64_t{256} * microbatches), job));
+  };
+  EXPECT_EQ(beside_inputs(64), beside_inputs(8));
+}
+
 TEST(SchedulesTest, AValueReplicatedOverTpCrossesTheNetworkOnceInPieces) {
   const tiny_gpt::Sizes sizes = {.layers = 2, .width = 512, .heads = 4, .sequence = 256};
   const proto::Job job =

@@ -27,7 +27,6 @@
 // CHECK-NEXT: apcc.wait [[MADE]] {apcc.stream = 3
 // CHECK-NEXT: apcc.collective send_recv({{.*}}apcc.signal = [[SENT]] : i64, apcc.stream = 3
 // CHECK-NEXT: apcc.section update
-// CHECK-NEXT: apcc.wait [[SENT]]
 apcc.program on [#a, #b] attributes {apcc.microbatches = 4} {
   %x = apcc.input "x" : !stacked
   %w = apcc.state parameter "w" : !here
