@@ -141,7 +141,7 @@ TEST(RandomCaseTest, MostCasesWithMicrobatchesOrStagesCompile) {
   int drawn = 0;
   int compiled = 0;
   std::set<std::pair<int, bool>> pipelined;
-  for (uint32_t seed = 0; seed < 200; ++seed) {
+  for (uint32_t seed = 0; seed < 600; ++seed) {
     Recipe recipe = RandomRecipe(seed);
     const RandomCase test = MakeCase(recipe);
     if (!test.job.has_microbatches()) continue;
@@ -156,7 +156,7 @@ TEST(RandomCaseTest, MostCasesWithMicrobatchesOrStagesCompile) {
   }
   RecordProperty("drawn", drawn);
   RecordProperty("compiled", compiled);
-  EXPECT_GT(drawn, 60);
+  EXPECT_GT(drawn, 180);
   EXPECT_GT(compiled, 0.75 * drawn);
   // Four schedules and a table, with virtual stages and, but for the interleaved one, without.
   EXPECT_EQ(pipelined.size(), 9);

@@ -1,6 +1,7 @@
 #include "tests/property/training_options.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,10 +65,10 @@ void ChooseOptimizer(Choices& c, const std::vector<std::string>& names,
 // The sizes that groups of neighbours can have, over axes of these sizes, outermost first.
 std::vector<int64_t> GroupSizes(const std::vector<int64_t>& axis_sizes) {
   std::vector<int64_t> sizes = {1};
-  for (auto axis = axis_sizes.rbegin(); axis != axis_sizes.rend(); ++axis) {
+  for (const int64_t axis : std::views::reverse(axis_sizes)) {
     const int64_t inner = sizes.back();
-    for (int64_t part = 2; part <= *axis; ++part) {
-      if (*axis % part == 0) sizes.push_back(inner * part);
+    for (int64_t part = 2; part <= axis; ++part) {
+      if (axis % part == 0) sizes.push_back(inner * part);
     }
   }
   return sizes;
