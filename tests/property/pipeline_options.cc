@@ -72,8 +72,8 @@ void ChooseTable(Choices& c, const PipelineOptions& options, int stages, proto::
 PipelineOptions ChoosePipelineOptions(Choices& c) {
   if (!c.OneIn(2)) return {};
   return {.microbatches = c.OneOf({1, 2, 2, 3, 3, 4, 5, 7}),
-          .workers = c.OneOf({0, 2, 2, 2, 3, 1}),
-          .free_step = static_cast<size_t>(c.Below(24))};
+          .workers = c.OneOf({0, 2, 2, 2, 2, 3, 1}),
+          .free_step = static_cast<size_t>(c.Below(64))};
 }
 
 void AddPipeline(Choices& c, const PipelineOptions& options, RandomCase& test) {
@@ -86,8 +86,8 @@ void AddPipeline(Choices& c, const PipelineOptions& options, RandomCase& test) {
   if (options.workers == 0) return;
   AddAxis(c, options.workers, job);
   pipeline.set_virtual_stages(pipeline.schedule() == proto::Pipeline::INTERLEAVED
-                                  ? c.OneOf({2, 2, 3})
-                                  : c.OneOf({1, 1, 2}));
+                                  ? c.OneOf({2, 2, 2, 2, 3})
+                                  : c.OneOf({1, 1, 1, 2}));
   const int stages = options.workers * pipeline.virtual_stages();
   if (c.OneIn(4)) PlaceModules(c, stages, test);
   if (options.workers > 1 && c.OneIn(5)) {
