@@ -36,10 +36,8 @@ OtherNames FindOtherNames(const LoweredProgram& lowered) {
   return others;
 }
 
-absl::StatusOr<plan::Plan> Verified(proto::Plan message) {
-  absl::StatusOr<plan::Plan> plan = plan::Plan::Create(std::move(message));
-  const absl::Status status = plan.ok() ? plan::Verify(*plan) : plan.status();
-  if (status.ok()) return plan;
+absl::Status OwnFault(const absl::Status& status) {
+  if (status.ok()) return status;
   return absl::InternalError(
       absl::StrCat("apcc made a plan that fails its own verification: ", status.message()));
 }
@@ -47,12 +45,8 @@ absl::StatusOr<plan::Plan> Verified(proto::Plan message) {
 // A pipeline is cut for `stage_memory`, if given. Sets it to what the cuts are expected to need, or
 // to nothing if none were found within the limit.
 absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const proto::Job& job,
-                                       const CompileOptions& options,
+                                       const CompileOptions& options, mlir::TimingScope& timing,
                                        std::optional<int64_t>& stage_memory) {
-  mlir::DefaultTimingManager timer;
-  timer.setEnabled(options.time_passes);
-  mlir::TimingScope timing = timer.getRootScope();
-
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   int64_t ranks = 0;
   for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
@@ -110,8 +104,9 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
     message.set_model_flops(model_flops);
     scope = timing.nest("Evaluation");
     ABSL_RETURN_IF_ERROR(evaluation.AddTo(message));
-    scope = timing.nest("Verify");
-    return Verified(std::move(message));
+    absl::StatusOr<plan::Plan> plan = plan::Plan::Create(std::move(message));
+    ABSL_RETURN_IF_ERROR(OwnFault(plan.status()));
+    return plan;
   };
   return FitMemory(workspace, job, cluster, lower, emit);
 }
@@ -130,15 +125,21 @@ int64_t ExcessBytes(const plan::Plan& plan) {
 // Cuts rest on estimates. Where those fit and the plan does not, it is cut again for less memory.
 absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
                                    const CompileOptions& options) {
+  mlir::DefaultTimingManager timer;
+  timer.setEnabled(options.time_passes);
+  mlir::TimingScope timing = timer.getRootScope();
   std::optional<int64_t> stage_memory;
-  ABSL_ASSIGN_OR_RETURN(plan::Plan best, CompileOnce(program, job, options, stage_memory));
+  ABSL_ASSIGN_OR_RETURN(plan::Plan best, CompileOnce(program, job, options, timing, stage_memory));
   int64_t excess = ExcessBytes(best);
   for (int again = 0; again < kMostRecuts && stage_memory && excess > 0; ++again) {
     stage_memory = std::max<int64_t>(*stage_memory - excess, 1);
-    ABSL_ASSIGN_OR_RETURN(plan::Plan plan, CompileOnce(program, job, options, stage_memory));
+    ABSL_ASSIGN_OR_RETURN(plan::Plan plan,
+                          CompileOnce(program, job, options, timing, stage_memory));
     excess = ExcessBytes(plan);
     if (excess < ExcessBytes(best)) best = std::move(plan);
   }
+  const mlir::TimingScope scope = timing.nest("Verify");
+  ABSL_RETURN_IF_ERROR(OwnFault(plan::Verify(best)));
   return best;
 }
 

@@ -314,6 +314,7 @@ TEST(ScheduleTest, ZeroBubbleDefersOnlyWhatFitsTheHungriestWorker) {
     for (int i = 0; i < 4; ++i) problem.chunks[i] = {i, 6, i == 0 ? 0 : kept_for_weights, 4};
     const std::vector<Call> calls = Calls(problem, kZeroBubble);
     std::vector<int> most;
+    most.reserve(4);
     for (int i = 0; i < 4; ++i) {
       most.push_back(
           MostBetween(calls, {false, i, Work::kBackward}, {false, i, Work::kWeightGradient}));

@@ -11,7 +11,7 @@ namespace apcc::cli {
 namespace {
 
 // What the ranks do after a step.
-constexpr std::string_view kGoOn = "";
+constexpr std::string_view kGoOn;
 constexpr std::string_view kStop = "stop";
 constexpr std::string_view kDoNotSave = "doubt";
 
