@@ -62,7 +62,7 @@ EvaluationCompiler::EvaluationCompiler(const proto::Program& program, const prot
 }
 
 absl::Status EvaluationCompiler::AddTo(proto::Plan& plan) const {
-  const absl::Status status = forward_ ? Add(plan) : absl::OkStatus();
+  absl::Status status = forward_ ? Add(plan) : absl::OkStatus();
   if (status.ok()) return status;
   return {status.code(), absl::StrCat("in the evaluation program, ", status.message(),
                                       "; --no-evaluation leaves that program out")};
