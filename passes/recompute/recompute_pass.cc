@@ -48,8 +48,9 @@ class Repeater {
       if (!kept && !copies.contains(needed)) missing.insert(place);
     };
     need(value);
-    for (size_t i = 0; i < missing.size(); ++i) {
-      llvm::for_each(forward_.ops()[missing[i]]->getOperands(), need);
+    // The list grows meanwhile.
+    for (size_t visited = 0; visited < missing.size();) {
+      llvm::for_each(forward_.ops()[missing[visited++]]->getOperands(), need);
     }
     auto places = missing.takeVector();
     llvm::sort(places);

@@ -54,6 +54,7 @@ std::vector<int> Merge(const std::vector<Candidate>& blocks, const RecomputeChoi
   }
   for (const auto& [amount, members] : llvm::zip(choice, mergeable)) {
     std::vector<int64_t> activations;
+    activations.reserve(members.size());
     for (int member : members) activations.push_back(blocks[member].activation_bytes);
     const ResetPoints placed = PlaceResetPoints(activations, amount.segments - 1);
     for (int i = 1; i < std::ssize(members); ++i) {
