@@ -38,7 +38,7 @@ std::pair<int, std::string> FormOf(const proto::Plan& plan, const proto::Tensor&
 }
 
 // Moves evaluation's own buffers above all of training's tensors, and returns where they end.
-int64_t PlaceOwnBuffers(const proto::Stage& training, std::vector<proto::Buffer*> own) {
+int64_t PlaceOwnBuffers(const proto::Stage& training, const std::vector<proto::Buffer*>& own) {
   int64_t first_free = 0;
   for (const proto::Buffer& buffer : training.buffers()) {
     if (buffer.has_tensor()) {
