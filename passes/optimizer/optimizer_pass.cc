@@ -10,6 +10,7 @@
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
+#include "passes/weights/zero_settings.h"
 
 namespace apcc {
 
@@ -17,11 +18,6 @@ namespace apcc {
 #include "passes/passes.h.inc"
 
 namespace {
-
-bool UsesZero(const proto::Job& job) {
-  return job.zero().stage() > 0 ||
-         llvm::any_of(job.modules(), [](const auto& module) { return module.zero_stage() > 0; });
-}
 
 // A gradient may simplify to a state itself, as that of sum(v * w) does. So the states that only
 // maps and views lead from are assigned after every update has read them.
