@@ -52,7 +52,7 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
   for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
   ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, ranks));
 
-  Workspace workspace;
+  Workspace workspace(options.should_stop);
   {
     const mlir::TimingScope scope = timing.nest("Import");
     ABSL_RETURN_IF_ERROR(workspace.Import(program, job));
@@ -138,6 +138,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
     excess = ExcessBytes(plan);
     if (excess < ExcessBytes(best)) best = std::move(plan);
   }
+  if (!options.verify) return best;
   const mlir::TimingScope scope = timing.nest("Verify");
   ABSL_RETURN_IF_ERROR(OwnFault(plan::Verify(best)));
   return best;

@@ -5,6 +5,8 @@
 #ifndef APCC_COMPILER_COMPILE_H_
 #define APCC_COMPILER_COMPILE_H_
 
+#include <functional>
+
 #include "absl/status/statusor.h"
 #include "ir/plan/plan.h"
 #include "proto/job.pb.h"
@@ -12,15 +14,20 @@
 
 namespace apcc {
 
-// Aids for work on the compiler. They print to standard error, and never change the plan.
+// None of these changes the plan.
 struct CompileOptions {
+  // Aids for work on the compiler. They print to standard error.
   bool print_ir = false;
   bool time_passes = false;
+  // Only a plan that is priced and thrown away may go unverified.
+  bool verify = true;
+  // Asked between passes. Once it says so, Compile fails with Cancelled.
+  std::function<bool()> should_stop;
 };
 
 // Bad input fails with InvalidArgument, and what apcc cannot do with Unimplemented. Internal means
 // a fault of the compiler, such as a plan that the verifier rejects. File paths in `program` must
-// be absolute.
+// be absolute. Several threads may compile at once.
 absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
                                    const CompileOptions& options = {});
 

@@ -1,6 +1,7 @@
 #include "compiler/workspace.h"
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -46,9 +47,18 @@ std::optional<std::string> Failure(mlir::MLIRContext& context, std::vector<std::
 
 }  // namespace
 
-Workspace::Workspace() : context_(mlir::MLIRContext::Threading::DISABLED) {
+Workspace::Workspace(std::function<bool()> should_stop)
+    : context_(mlir::MLIRContext::Threading::DISABLED) {
   context_.loadDialect<ApccDialect>();
   context_.printOpOnDiagnostic(false);
+  if (!should_stop) return;
+  context_.registerActionHandler(
+      [this, should_stop = std::move(should_stop)](llvm::function_ref<void()> run,
+                                                   const mlir::tracing::Action& action) {
+        if (action.getTag() != mlir::PassExecutionAction::tag) return run();
+        stopped_ = stopped_ || should_stop();
+        if (!stopped_) run();
+      });
 }
 
 absl::Status Workspace::Import(const proto::Program& program, const proto::Job& job) {
@@ -73,6 +83,7 @@ absl::Status Workspace::Import(const proto::Program& program, const proto::Job& 
 
 absl::Status Workspace::Run(mlir::PassManager& passes, mlir::ModuleOp target) {
   const auto errors = Failure(context_, notes_, [&] { return passes.run(target); });
+  if (stopped_) return absl::CancelledError("the compilation was stopped");
   return errors ? absl::InvalidArgumentError(*errors) : absl::OkStatus();
 }
 

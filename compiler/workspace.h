@@ -3,6 +3,7 @@
 #ifndef APCC_COMPILER_WORKSPACE_H_
 #define APCC_COMPILER_WORKSPACE_H_
 
+#include <functional>
 #include <memory>
 
 #include "absl/status/status.h"
@@ -17,7 +18,8 @@ namespace apcc {
 
 class Workspace {
  public:
-  Workspace();
+  // Once `should_stop` says so, passes are skipped and Run fails with Cancelled.
+  explicit Workspace(std::function<bool()> should_stop = nullptr);
 
   // Checks the job, lowers the program, and applies what the job says of parameters, outputs and
   // gradients.
@@ -43,6 +45,7 @@ class Workspace {
   const proto::Program* source_ = nullptr;
   proto::Program applied_;
   std::vector<std::string> notes_;
+  bool stopped_ = false;
 };
 
 double MatmulFlops(ProgramOp program);
