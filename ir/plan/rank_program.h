@@ -192,6 +192,8 @@ struct Instruction {
   // The model's own name for the op that this came from, and its module.
   std::string name;
   std::string module;
+  // It repeats work of the forward pass, in a later section.
+  bool recomputed = false;
 };
 
 struct Section {

@@ -205,6 +205,7 @@ class Specializer {
       for (const proto::View& view : message.inputs()) instruction.inputs.push_back(ViewOf(view));
       for (const proto::View& view : message.outputs()) instruction.outputs.push_back(ViewOf(view));
       if (message.has_signal()) instruction.signal = NoteEvent(message.signal());
+      instruction.recomputed = message.recomputed();
       if (!tables_.message.origins().empty()) {
         instruction.name = tables_.message.origins(message.origin()).name();
         instruction.module = tables_.message.origins(message.origin()).module();
