@@ -71,6 +71,7 @@ class PlanEmitter {
       layout.set_origin(tables_.InternOrigin(source.name, source.module));
       layout.set_sharding(tables_.Intern(value.layout.getSharding()));
       layout.set_annotation(value.annotation);
+      layout.set_type(value.type);
     }
     for (auto [value, layout] : llvm::zip(values, *plan_.mutable_values())) {
       for (const completion::Cause& cause : value.causes) {

@@ -167,6 +167,8 @@ class Converter {
     *node.mutable_inputs() = from.input();
     *node.mutable_outputs() = from.output();
     node.set_module(ModulePath(from));
+    node.set_module_class(ModuleClass(from));
+    node.set_call(ModuleCall(from));
     // Subgraphs and the like keep only their names. No supported operator has such an attribute, so
     // lowering refuses the node together with all other unsupported ones.
     for (const onnx::AttributeProto& value : from.attribute()) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -98,6 +99,20 @@ std::string ModulePath(const onnx::NodeProto& node) {
   if (scopes.size() < 2) return ModulePathFromName(node.name());
   // The last scope is the call itself. A module's second call is "name@1".
   return std::string(Before(scopes[scopes.size() - 2], '@'));
+}
+
+std::string_view ModuleClass(const onnx::NodeProto& node) {
+  const auto classes = QuotedStrings(Metadata(node, "pkg.torch.onnx.class_hierarchy"));
+  if (classes.size() < 2) return {};
+  const std::string_view qualified = classes[classes.size() - 2];
+  return qualified.substr(qualified.rfind('.') + 1);
+}
+
+int ModuleCall(const onnx::NodeProto& node) {
+  const auto scopes = QuotedStrings(Metadata(node, "pkg.torch.onnx.name_scopes"));
+  int call = 0;
+  return scopes.size() >= 2 && absl::SimpleAtoi(After(scopes[scopes.size() - 2], "@"), &call) ? call
+                                                                                              : 0;
 }
 
 std::string_view FxCall::Argument(size_t position, std::string_view keyword) const {

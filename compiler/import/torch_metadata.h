@@ -52,6 +52,10 @@ std::vector<std::string_view> FoldedFrom(const onnx::ValueInfoProto& value);
 
 // As in "transformer.h.0.attn". Empty for the root module, and if the file does not say.
 std::string ModulePath(const onnx::NodeProto& node);
+// That module's class, as in "Linear", and the number of its call. Empty and 0 if the file does not
+// say.
+std::string_view ModuleClass(const onnx::NodeProto& node);
+int ModuleCall(const onnx::NodeProto& node);
 
 // The PyTorch call that a node came from. Its views point into the node.
 struct FxCall {

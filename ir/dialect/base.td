@@ -107,6 +107,10 @@ def Computation : OpInterface<"Computation"> {
     InterfaceMethod<"The FLOPs of matrix multiplication, over all ranks.",
       "double", "getMatmulFlops", (ins), [{}], [{ return 0; }]>,
     InterfaceMethod<[{
+        The other arithmetic on floats, over all ranks. A function of elements counts as one FLOP,
+        and moving, converting or choosing them as none. A composite's are its decomposition's.
+      }], "double", "getOtherFlops", (ins), [{}], [{ return 0; }]>,
+    InterfaceMethod<[{
         Whether a partial sum in the first operand may stay partial in the result: the op is linear
         in that operand alone, and it pays to reduce later.
       }], "bool", "passesPartialSums", (ins), [{}], [{ return false; }]>,

@@ -17,7 +17,8 @@ def IotaOp : Computation_Op<"iota", ""> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
-def MapOp : Computation_Op<"map", "custom<Function>($function) $inputs", ["passesPartialSums"]> {
+def MapOp : Computation_Op<"map", "custom<Function>($function) $inputs",
+                           ["passesPartialSums", "getOtherFlops"]> {
   let summary = "A scalar function, applied to tensors of one shape";
   let arguments = (ins ProtoEnumAttr<"ScalarFunction">:$function, Variadic<Tensor>:$inputs);
 }
@@ -59,7 +60,7 @@ def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim"> {
 // Reduction.
 
 def ReduceOp : Computation_Op<"reduce", "custom<Reduction>($kind) $input `dims` $dims",
-                              ["passesPartialSums"]> {
+                              ["passesPartialSums", "getOtherFlops"]> {
   let summary = "Removes `dims`, which ascend";
   let description = [{
     Inside a fusion, `along_row` says that `dims` are the kernel's row, so that later ops of the
@@ -75,7 +76,7 @@ def TotalOp : Computation_Op<"total", "custom<Reduction>($kind) $input `of` $cou
   let arguments = (ins ProtoEnumAttr<"Reduction">:$kind, Tensor:$input, IntAttr:$count);
 }
 
-def ScanOp : Computation_Op<"scan", "$input `dim` $dim"> {
+def ScanOp : Computation_Op<"scan", "$input `dim` $dim", ["getOtherFlops"]> {
   let summary = "Running sums";
   let arguments = (ins Tensor:$input, IntAttr:$dim, UnitAttr:$reverse, UnitAttr:$exclusive);
 }
@@ -137,7 +138,8 @@ def ScatterMaxOp : Computation_Op<"scatter_max",
 
 // Windows.
 
-def WindowOp : Computation_Op<"window", "custom<Window>($kind) $inputs", ["getMatmulFlops"]> {
+def WindowOp : Computation_Op<"window", "custom<Window>($kind) $inputs",
+                              ["getMatmulFlops", "getOtherFlops"]> {
   let summary = "A convolution or a pool, as WindowKind in proto/scalar.proto";
   let description = [{
     The arrays hold a WindowAxis for each of the last dimensions. Along the axes in `halos`, the

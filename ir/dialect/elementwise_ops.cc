@@ -101,6 +101,11 @@ mlir::LogicalResult MapOp::verify() {
 }
 bool MapOp::passesPartialSums() { return (*this)->hasAttr(kReduceLaterAttr); }
 
+double MapOp::getOtherFlops() {
+  const bool only_moves = getFunction() == proto::CONVERT || getFunction() == proto::SELECT;
+  return only_moves ? 0 : FloatsIn(getOperand(0));
+}
+
 FactorRule MapOp::getFactorRule() {
   return FactorRule::Elementwise(ShapeOf(*this), getNumOperands());
 }

@@ -102,6 +102,10 @@ inline double FlopsOverFactors(const FactorRule& rule) {
   return flops;
 }
 
+inline double FloatsIn(Value value) {
+  return IsFloat(ElementTypeOf(value)) ? static_cast<double>(TypeOf(value).getNumElements()) : 0;
+}
+
 // The rule of an op that removes `dims`, which are of `kind`.
 inline FactorRule ReductionRule(ArrayRef<int64_t> shape, ArrayRef<int64_t> dims, FactorKind kind) {
   FactorRule rule = FactorRule::Elementwise(shape, 1);

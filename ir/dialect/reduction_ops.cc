@@ -38,6 +38,8 @@ Value ReduceOp::differentiate(Builder& builder, Value gradient, unsigned) {
 }
 bool ReduceOp::passesPartialSums() { return getKind() == proto::SUM; }
 
+double ReduceOp::getOtherFlops() { return FloatsIn(getInput()); }
+
 mlir::LogicalResult TotalOp::verify() {
   return Require(*this, SameTensor(TypeOf(getInput()), getType()), "must keep its input's type");
 }
@@ -66,6 +68,7 @@ mlir::LogicalResult ScanOp::verify() {
   return Require(*this, IsDim(getDim(), RankOf(*this)) && SameTensor(TypeOf(getInput()), getType()),
                  "must keep its input's type, and scan one of its dimensions");
 }
+double ScanOp::getOtherFlops() { return FloatsIn(getInput()); }
 FactorRule ScanOp::getFactorRule() {
   FactorRule rule = FactorRule::Elementwise(ShapeOf(*this), 1);
   rule.kinds[getDim()] = FactorKind::kWhole;

@@ -265,4 +265,13 @@ double WindowOp::getMatmulFlops() {
   return FlopsOverFactors(rule);
 }
 
+double WindowOp::getOtherFlops() {
+  if (IsConvolution(getKind())) return 0;
+  if (getKind() == proto::MAX_POOL_GRADIENT) return FloatsIn(getOperand(0));
+  Value windows = getKind() == proto::SUM_POOL_GRADIENT ? getOperand(0) : getResult();
+  auto taps = static_cast<double>(TypeOf(windows).getNumElements());
+  for (int64_t size : getSize()) taps *= static_cast<double>(size);
+  return taps;
+}
+
 }  // namespace apcc

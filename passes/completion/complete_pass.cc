@@ -206,7 +206,8 @@ struct CompletePass : impl::CompletePassBase<CompletePass> {
     for (auto [n, op, node] : llvm::enumerate(described.ops(), layouts)) {
       ExplainedValue& value = values.emplace_back(
           op->getLoc(), ShardingAttr::get(&getContext(), node.scattered.value_or(node.result)),
-          described.AnnotationOf(static_cast<int>(n)), node.causes);
+          described.AnnotationOf(static_cast<int>(n)), node.causes,
+          ElementTypeOf(op->getResult(0)));
       if (!node.scattered) continue;
       value.annotation = "--sequence-parallel " + sequence_parallel.getValue();
       std::erase_if(value.causes, [&](const completion::Cause& cause) {

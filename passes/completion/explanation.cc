@@ -3,7 +3,8 @@
 namespace apcc {
 namespace {
 
-// For each value: its location, its layout, its annotation, and three numbers for each cause.
+// For each value: its location, its layout, its annotation, three numbers for each cause, and its
+// element type.
 constexpr llvm::StringLiteral kExplanationAttr = "apcc.explanation";
 
 }  // namespace
@@ -16,7 +17,8 @@ void AttachExplanation(ProgramOp program, ArrayRef<ExplainedValue> values) {
     for (auto [axis, from, through] : value.causes) numbers.append({axis, from, through});
     entries.push_back(attributes.getArrayAttr({mlir::LocationAttr(value.location), value.layout,
                                                attributes.getStringAttr(value.annotation),
-                                               attributes.getDenseI32ArrayAttr(numbers)}));
+                                               attributes.getDenseI32ArrayAttr(numbers),
+                                               attributes.getI32IntegerAttr(value.type)}));
   }
   program->setDiscardableAttr(kExplanationAttr, attributes.getArrayAttr(entries));
 }
@@ -30,6 +32,7 @@ std::vector<ExplainedValue> TakeExplanation(ProgramOp program) {
     ExplainedValue& value = values.emplace_back(llvm::cast<mlir::LocationAttr>(entry[0]),
                                                 llvm::cast<ShardingAttr>(entry[1]),
                                                 llvm::cast<mlir::StringAttr>(entry[2]).str());
+    value.type = static_cast<ElementType>(llvm::cast<mlir::IntegerAttr>(entry[4]).getInt());
     const ArrayRef<int32_t> numbers = llvm::cast<mlir::DenseI32ArrayAttr>(entry[3]);
     for (size_t i = 0; i < numbers.size(); i += 3) {
       value.causes.push_back({numbers[i], numbers[i + 1], numbers[i + 2]});

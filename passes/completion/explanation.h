@@ -16,6 +16,7 @@ struct ExplainedValue {
   ShardingAttr layout;
   std::string annotation;
   std::vector<completion::Cause> causes;
+  ElementType type = proto::F32;
 };
 
 void AttachExplanation(ProgramOp program, ArrayRef<ExplainedValue> values);
