@@ -42,6 +42,13 @@ struct StreamState {
   absl::Status status;
 };
 
+// When a command's task ran, in seconds from the launch. A collective's includes its wait for
+// peers.
+struct TaskTime {
+  double start = 0;
+  double finish = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -76,6 +83,10 @@ class Backend {
   // last unchanged until Abort; else it must last until Join succeeds. Each stream runs its own in
   // order, and nothing but their waits orders two streams.
   virtual void Launch(absl::Span<const Command> commands, bool repeat) = 0;
+  // Has the next launch, which must be of these commands, time its tasks. Only between launches.
+  virtual absl::Status TimeNextLaunch(absl::Span<const Command> commands) = 0;
+  // Of that launch, once it has finished: an entry for each command, which is 0 without a task.
+  virtual absl::StatusOr<std::vector<TaskTime>> ReadTimes() const = 0;
   // Blocks for at most `limit`, and tells whether every stream has finished or stopped.
   virtual bool Join(absl::Duration limit) = 0;
   virtual StreamState Poll(int stream) const = 0;

@@ -122,12 +122,35 @@ absl::Status Executor::CheckUsable() const {
       absl::StrCat("an earlier step failed: ", failure_.message()));
 }
 
-absl::Status Executor::Run(Lists lists, absl::FunctionRef<absl::Status()> meanwhile) {
+absl::StatusOr<StepTimes> Executor::ReadStepTimes() const {
+  ABSL_RETURN_IF_ERROR(CheckUsable());
+  if (launches_.empty()) return absl::FailedPreconditionError("no step has been traced");
+  StepTimes times;
   for (size_t i = 0; i < ranks_.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(times.emplace_back(), ranks_[i].backend->ReadTimes());
+    const double delay = std::chrono::duration<double>(launches_[i] - launches_[0]).count();
+    for (TaskTime& time : times.back()) time = {time.start + delay, time.finish + delay};
+  }
+  return times;
+}
+
+absl::Status Executor::Launch(Lists lists) {
+  const bool is_timed = !is_evaluating_ && std::exchange(times_next_step_, false);
+  for (size_t i = 0; i < ranks_.size() && is_timed; ++i) {
+    ABSL_RETURN_IF_ERROR(OfRank(ranks_[i].backend->TimeNextLaunch(lists[i].commands()), ranks_[i]));
+  }
+  if (is_timed) launches_.resize(ranks_.size());
+  for (size_t i = 0; i < ranks_.size(); ++i) {
+    if (is_timed) launches_[i] = std::chrono::steady_clock::now();
     ranks_[i].backend->Launch(lists[i].commands(), /*repeat=*/step_number_.has_value());
   }
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Run(Lists lists, absl::FunctionRef<absl::Status()> meanwhile) {
+  absl::Status status = Launch(lists);
   if (monitor_ != nullptr) ReportRunningAt(FirstNamedInstruction(lists[0]), /*waits=*/false);
-  absl::Status status = meanwhile();
+  if (status.ok()) status = meanwhile();
   if (status.ok()) status = Watch(lists);
   if (status.ok()) {
     if (!is_evaluating_) step_number_ = step_number_.value_or(-1) + 1;

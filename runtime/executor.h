@@ -5,6 +5,7 @@
 #ifndef APCC_RUNTIME_EXECUTOR_H_
 #define APCC_RUNTIME_EXECUTOR_H_
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -21,6 +22,9 @@
 #include "runtime/rank.h"
 
 namespace apcc::runtime {
+
+// For each rank, an entry for each instruction of each call of its schedule.
+using StepTimes = std::vector<std::vector<TaskTime>>;
 
 class Executor {
  public:
@@ -53,6 +57,10 @@ class Executor {
   absl::Status Step(absl::FunctionRef<absl::Status()> meanwhile);
   // As Step, but runs the evaluations given to Create, and counts no step.
   absl::Status Evaluate();
+  // Has the next step time its tasks. Other steps pay nothing for this.
+  void TimeNextStep() { times_next_step_ = true; }
+  // Of the last step that was timed, counted from when its first rank was launched.
+  absl::StatusOr<StepTimes> ReadStepTimes() const;
   // For messages, in a run that goes on from a checkpoint.
   void SetStepNumber(int64_t next) { step_number_ = next; }
   // Fails once a step or an evaluation has, since the ranks' memory is then half updated.
@@ -70,6 +78,7 @@ class Executor {
   absl::Status Prepare(LoadPreparer prepare_load, Evaluations evaluations);
   absl::Status RunIfUsable(Lists lists, absl::FunctionRef<absl::Status()> meanwhile);
   absl::Status Run(Lists lists, absl::FunctionRef<absl::Status()> meanwhile);
+  absl::Status Launch(Lists lists);
   absl::Status Watch(Lists lists);
   // A number that grows as commands finish, or the first failure.
   absl::StatusOr<int64_t> Progress(Lists lists) const;
@@ -86,6 +95,9 @@ class Executor {
   std::vector<CommandList> step_;
   std::vector<CommandList> evaluation_;
   bool is_evaluating_ = false;
+  bool times_next_step_ = false;
+  // When each rank's last timed step was launched.
+  std::vector<std::chrono::steady_clock::time_point> launches_;
   absl::Duration timeout_;
   Monitor* monitor_;
   Explainer explain_step_;

@@ -15,6 +15,7 @@
 #include "runtime/safetensors.h"
 #include "runtime/session_ranks.h"
 #include "runtime/sharded_tensor.h"
+#include "runtime/step_traces.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -98,6 +99,7 @@ struct Session::Data {
   std::vector<int> inputs;
   std::map<std::string, int, std::less<>> index_by_name;
   bool has_stepped = false;
+  bool traces_next_step = false;
   bool can_write_ahead = true;
   // The number of the batch that the next launch will deliver.
   std::optional<int64_t> batch_ahead;
@@ -148,6 +150,15 @@ struct Session::Data {
           "batch ", *batch_ahead, " is on its way already, so this step must take that one"));
     }
     return WriteBatch(tensors, inputs, batch);
+  }
+
+  absl::Status BeginStep() {
+    has_stepped = true;
+    has_evaluated = false;
+    if (!std::exchange(traces_next_step, false)) return absl::OkStatus();
+    executor().TimeNextStep();
+    // Hosts share no clock, so the ranks start together.
+    return job != nullptr ? job->peers.AllGather("").status() : absl::OkStatus();
   }
 
   absl::Status WriteInputsAhead(const TensorViews& batch, int64_t number) {
@@ -235,19 +246,23 @@ const std::vector<std::string>& Session::warnings() const { return data_->ranks.
 
 absl::Status Session::Step(const TensorViews& inputs) {
   ABSL_RETURN_IF_ERROR(data_->WriteInputs(inputs));
-  data_->has_stepped = true;
-  data_->has_evaluated = false;
+  ABSL_RETURN_IF_ERROR(data_->BeginStep());
   return data_->executor().Step();
 }
 
 absl::Status Session::Step(Batches batches, int64_t number, bool is_last) {
   if (data_->batch_ahead != number) ABSL_RETURN_IF_ERROR(data_->WriteInputs(batches(number)));
   data_->batch_ahead.reset();
-  data_->has_stepped = true;
-  data_->has_evaluated = false;
+  ABSL_RETURN_IF_ERROR(data_->BeginStep());
   if (is_last || !data_->can_write_ahead) return data_->executor().Step();
   return data_->executor().Step(
       [&] { return data_->WriteInputsAhead(batches(number + 1), number + 1); });
+}
+
+void Session::TraceNextStep() { data_->traces_next_step = true; }
+
+absl::StatusOr<std::vector<plan::RankTrace>> Session::ReadTraces() const {
+  return CollectTraces(data_->plan, data_->executor(), data_->job);
 }
 
 absl::Status Session::Evaluate(const TensorViews& inputs) {

@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/plan/plan.h"
+#include "ir/plan/trace.h"
 #include "runtime/session_options.h"
 #include "runtime/tensor.h"
 
@@ -57,6 +58,13 @@ class Session {
   // The same, for batches(number). Unless it is the last, the next batch travels to the GPUs
   // meanwhile, and the next step must take that one.
   absl::Status Step(Batches batches, int64_t number, bool is_last);
+
+  // Has the next step record when each of its instructions runs, for which it does allocate. On a
+  // GPU, it goes without its graph. The first step is slower than the others, so trace a later one.
+  void TraceNextStep();
+  // Of the last step that was traced, in the order of the ranks: the first 64, and the first of
+  // each stage. A collective's event includes its wait for peers. In a job only rank 0 gets them.
+  absl::StatusOr<std::vector<plan::RankTrace>> ReadTraces() const;
 
   // Runs the plan's evaluation program on the present weights, if the options asked for it. As a
   // step, it allocates nothing. It changes no tensor of the plan, nor a batch that is on its way.

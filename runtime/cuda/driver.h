@@ -12,6 +12,11 @@
 #include "absl/status/status_macros.h"
 #include "support/shared_library.h"
 
+// The header renames it to a version that only drivers for CUDA 12.8 and later have.
+#undef cuEventElapsedTime
+// NOLINTNEXTLINE(readability-identifier-naming): NVIDIA's names.
+extern "C" CUresult cuEventElapsedTime(float* pMilliseconds, CUevent hStart, CUevent hEnd);
+
 namespace apcc::cuda {
 
 #define APCC_DRIVER_FUNCTIONS(F) \
@@ -45,6 +50,7 @@ namespace apcc::cuda {
   F(cuStreamEndCapture)          \
   F(cuEventCreate)               \
   F(cuEventDestroy)              \
+  F(cuEventElapsedTime)          \
   F(cuEventRecord)               \
   F(cuEventSynchronize)          \
   F(cuGraphInstantiateWithFlags) \

@@ -14,9 +14,9 @@ absl::StatusOr<Stream> CreateStream(bool urgent) {
   return Stream(stream);
 }
 
-absl::StatusOr<Event> CreateEvent() {
+absl::StatusOr<Event> CreateEvent(bool keeps_time) {
   CUevent event = nullptr;
-  APCC_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+  APCC_CU(cuEventCreate, &event, keeps_time ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
   return Event(event);
 }
 

@@ -41,7 +41,7 @@ struct PinnedMemory {
 
 // It never waits for the default stream. The GPU starts an `urgent` one's blocks before others'.
 absl::StatusOr<Stream> CreateStream(bool urgent = false);
-absl::StatusOr<Event> CreateEvent();
+absl::StatusOr<Event> CreateEvent(bool keeps_time = false);
 // Aligned to 256. Null for no bytes.
 absl::StatusOr<DeviceMemory> AllocateDeviceMemory(int64_t bytes);
 absl::StatusOr<PinnedMemory> AllocatePinnedMemory(int64_t bytes);

@@ -159,6 +159,27 @@ TEST_P(BackendWithOrWithoutGraphs, EventsOrderStreams) {
   EXPECT_EQ(doubles::CountersOfDevice().graph_launches - before, GetParam() ? 39 : 0);
 }
 
+TEST_P(BackendWithOrWithoutGraphs, ATimedLaunchTellsWhenEachTaskRan) {
+  EXPECT_EQ(WrongStepsOfAChain(2, /*drops_a_wait=*/false), 0);
+  const int64_t before = doubles::CountersOfDevice().graph_launches;
+  ABSL_ASSERT_OK(backend_->TimeNextLaunch(commands_));
+  Write(0, {5});
+  Step();
+  EXPECT_THAT(Read(3, 1), ElementsAre(47));
+  // A later launch is a graph again, and leaves the times alone.
+  Step();
+  EXPECT_EQ(doubles::CountersOfDevice().graph_launches - before, GetParam() ? 1 : 0);
+
+  const std::vector<runtime::TaskTime> times = backend_->ReadTimes().value();
+  ASSERT_EQ(times.size(), 3);
+  double previous = 0;
+  for (const runtime::TaskTime& time : times) {
+    EXPECT_GE(time.start, previous);
+    EXPECT_GT(time.finish, time.start);
+    previous = time.finish;
+  }
+}
+
 TEST_P(BackendWithOrWithoutGraphs, ADroppedWaitShows) {
   EXPECT_GT(WrongStepsOfAChain(40, /*drops_a_wait=*/true), 1);
 }

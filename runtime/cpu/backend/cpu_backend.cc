@@ -82,6 +82,13 @@ class CpuBackend final : public runtime::Backend {
   void Launch(absl::Span<const runtime::Command> commands, bool /*repeat*/) override {
     streams_.Launch(commands);
   }
+  absl::Status TimeNextLaunch(absl::Span<const runtime::Command> commands) override {
+    streams_.TimeNextLaunch(commands);
+    return absl::OkStatus();
+  }
+  absl::StatusOr<std::vector<runtime::TaskTime>> ReadTimes() const override {
+    return streams_.times();
+  }
   bool Join(absl::Duration limit) override { return streams_.Join(limit); }
   runtime::StreamState Poll(int stream) const override { return streams_.Poll(stream); }
   void Abort() override { streams_.Abort(); }

@@ -40,6 +40,8 @@ void Streams::Launch(absl::Span<const runtime::Command> commands) {
   {
     const std::scoped_lock lock(mutex_);
     commands_ = commands;
+    origin_.reset();
+    if (std::exchange(times_next_launch_, false)) origin_ = std::chrono::steady_clock::now();
     for (int index = 0; index < std::ssize(streams_); ++index) {
       Stream& stream = streams_[index];
       stream.next = NextCommand(index, 0);
@@ -47,6 +49,11 @@ void Streams::Launch(absl::Span<const runtime::Command> commands) {
     }
   }
   launched_.notify_all();
+}
+
+void Streams::TimeNextLaunch(absl::Span<const runtime::Command> commands) {
+  times_.assign(commands.size(), {});
+  times_next_launch_ = true;
 }
 
 bool Streams::Join(absl::Duration limit) {
@@ -91,7 +98,7 @@ absl::Status Streams::RunCommands(int stream) {
     if (aborted_) return absl::CancelledError("the stream was aborted");
     if (command.task != nullptr) {
       if (self.delays) SleepAtRandom(*self.delays);
-      ABSL_RETURN_IF_ERROR(command.task->Issue(*command.operands, nullptr));
+      ABSL_RETURN_IF_ERROR(RunTask(self.next));
     }
     self.next = NextCommand(stream, self.next + 1);
     if (command.signals) {
@@ -100,6 +107,18 @@ absl::Status Streams::RunCommands(int stream) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status Streams::RunTask(int64_t index) {
+  const runtime::Command& command = commands_[index];
+  if (!origin_) return command.task->Issue(*command.operands, nullptr);
+  const auto now = [origin = *origin_] {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - origin).count();
+  };
+  times_[index].start = now();
+  absl::Status status = command.task->Issue(*command.operands, nullptr);
+  times_[index].finish = now();
+  return status;
 }
 
 void Streams::AwaitCommand(int64_t index) {

@@ -3,6 +3,7 @@
 #define APCC_RUNTIME_CPU_BACKEND_STREAMS_H_
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -28,6 +29,8 @@ class Streams {
   ~Streams();
 
   void Launch(absl::Span<const runtime::Command> commands);
+  void TimeNextLaunch(absl::Span<const runtime::Command> commands);
+  const std::vector<runtime::TaskTime>& times() const { return times_; }
   bool Join(absl::Duration limit);
   runtime::StreamState Poll(int stream) const;
   void Abort();
@@ -44,6 +47,7 @@ class Streams {
 
   void Serve(int stream);
   absl::Status RunCommands(int stream);
+  absl::Status RunTask(int64_t index);
   // Returns early on an abort.
   void AwaitCommand(int64_t index);
   // The stream's first command at or after `index`, or the list's size.
@@ -51,6 +55,11 @@ class Streams {
 
   std::vector<Stream> streams_;
   absl::Span<const runtime::Command> commands_;
+
+  bool times_next_launch_ = false;
+  // When the present launch began, if it is timed.
+  std::optional<std::chrono::steady_clock::time_point> origin_;
+  std::vector<runtime::TaskTime> times_;
 
   // Guards `status`, `busy` and `stopping_`.
   mutable std::mutex mutex_;

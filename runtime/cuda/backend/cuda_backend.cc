@@ -90,9 +90,24 @@ class CudaBackend final : public runtime::Backend {
   void Launch(absl::Span<const runtime::Command> commands, bool repeat) override {
     commands_ = commands;
     repeat_ = repeat;
+    is_timed_ = std::exchange(times_next_launch_, false);
     finished_ = commands.empty();
     streams_->progress().Reset();
     if (Check({DeliverWrites()}) && !finished_) worker_.Start();
+  }
+
+  absl::Status TimeNextLaunch(absl::Span<const runtime::Command> commands) override {
+    ABSL_RETURN_IF_ERROR(device_->MakeCurrent());
+    ABSL_ASSIGN_OR_RETURN(Timer timer, Timer::Create(commands));
+    timer_ = std::make_unique<Timer>(std::move(timer));
+    times_next_launch_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<runtime::TaskTime>> ReadTimes() const override {
+    if (timer_ == nullptr) return std::vector<runtime::TaskTime>();
+    ABSL_RETURN_IF_ERROR(device_->MakeCurrent());
+    return timer_->Read();
   }
 
   bool Join(absl::Duration limit) override {
@@ -127,7 +142,7 @@ class CudaBackend final : public runtime::Backend {
   // The worker's job.
   void Run() {
     if (!Check({device_->MakeCurrent()})) return;
-    const bool issued = Check(streams_->Issue(commands_));
+    const bool issued = Check(streams_->Issue(commands_, is_timed_ ? timer_.get() : nullptr));
     if (!Check({streams_->Synchronize()}) || !issued || !Check(FirstFault())) return;
     // Not before one run, in which NCCL has connected its peers and the libraries have loaded.
     if (repeat_ && options_.graphs && !streams_->HasGraph(commands_) && CanCapture(commands_) &&
@@ -171,9 +186,12 @@ class CudaBackend final : public runtime::Backend {
   KernelTasks kernels_;
   std::unique_ptr<Streams> streams_;
   std::unique_ptr<Prefetcher> prefetcher_;
+  std::unique_ptr<Timer> timer_;
+  bool times_next_launch_ = false;
 
   Streams::Commands commands_;
   bool repeat_ = false;
+  bool is_timed_ = false;
   std::atomic<bool> finished_ = true;
   mutable std::mutex mutex_;
   std::optional<Failure> failure_;

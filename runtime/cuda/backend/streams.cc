@@ -24,8 +24,8 @@ absl::StatusOr<std::unique_ptr<Streams>> Streams::Create(Device& device, int cou
   return streams;
 }
 
-Streams::Outcome Streams::Issue(Commands commands) {
-  if (!HasGraph(commands)) return IssueEach(commands);
+Streams::Outcome Streams::Issue(Commands commands, const Timer* timer) {
+  if (timer != nullptr || !HasGraph(commands)) return IssueEach(commands, timer);
   return {WithGraphs(
       [&] { return APCC_CU_STATUS(cuGraphLaunch, graphs_.at(commands.data()).get(), first()); })};
 }
@@ -35,7 +35,7 @@ Streams::Outcome Streams::Capture(Commands commands) {
   Outcome outcome{
       APCC_CU_STATUS(cuStreamBeginCapture, first(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)};
   if (!outcome.status.ok()) return outcome;
-  outcome = IssueEach(commands);
+  outcome = IssueEach(commands, /*timer=*/nullptr);
   CUgraph captured = nullptr;
   outcome.status.Update(APCC_CU_STATUS(cuStreamEndCapture, first(), &captured));
   const Graph graph(captured);
@@ -62,26 +62,29 @@ void Streams::Abort() {
   if (const std::unique_lock lock(graph_mutex_, std::try_to_lock); lock) DestroyGraphs();
 }
 
-Streams::Outcome Streams::IssueEach(Commands commands) {
+Streams::Outcome Streams::IssueEach(Commands commands, const Timer* timer) {
   Outcome outcome{CreateEvents(commands)};
+  if (timer != nullptr) outcome.status.Update(timer->MarkOrigin(first()));
   const absl::Span<const Stream> others = absl::MakeConstSpan(streams_).subspan(1);
   for (const Stream& other : others) outcome.status.Update(Order(first(), other.get(), link_));
   for (int64_t i = 0; i < std::ssize(commands) && outcome.status.ok(); ++i) {
-    outcome.status = IssueCommand(commands, i);
+    outcome.status = IssueCommand(commands, i, timer);
     if (!outcome.status.ok()) outcome.command = i;
   }
   for (const Stream& other : others) outcome.status.Update(Order(other.get(), first(), link_));
   return outcome;
 }
 
-absl::Status Streams::IssueCommand(Commands commands, int64_t index) {
+absl::Status Streams::IssueCommand(Commands commands, int64_t index, const Timer* timer) {
   if (aborted_) return Aborted();
   const runtime::Command& command = commands[index];
   CUstream stream = streams_[command.stream].get();
   if (command.wait_for) APCC_CU(cuStreamWaitEvent, stream, events_[*command.wait_for].get(), 0);
   if (command.task != nullptr) {
+    if (timer != nullptr) ABSL_RETURN_IF_ERROR(timer->MarkStart(index, stream));
     ABSL_RETURN_IF_ERROR(command.task->Issue(*command.operands, stream));
     ABSL_RETURN_IF_ERROR(uploader_.Flush());
+    if (timer != nullptr) ABSL_RETURN_IF_ERROR(timer->MarkFinish(index, stream));
   }
   if (command.signals) APCC_CU(cuEventRecord, events_[index].get(), stream);
   return progress_.Mark(commands, index, stream);

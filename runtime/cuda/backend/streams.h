@@ -19,6 +19,7 @@
 #include "absl/types/span.h"
 #include "runtime/backend.h"
 #include "runtime/cuda/backend/progress.h"
+#include "runtime/cuda/backend/timer.h"
 #include "runtime/cuda/backend/uploader.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/resources.h"
@@ -43,8 +44,8 @@ class Streams {
   // What a task writes to it is flushed when the task has been issued.
   Uploader& uploader() { return uploader_; }
 
-  // Launches the list's graph, if one has been captured.
-  Outcome Issue(Commands commands);
+  // Launches the list's graph, if one has been captured. With a `timer`, it goes one by one.
+  Outcome Issue(Commands commands, const Timer* timer = nullptr);
   // Runs nothing.
   Outcome Capture(Commands commands);
   bool HasGraph(Commands commands) const { return graphs_.contains(commands.data()); }
@@ -57,8 +58,8 @@ class Streams {
  private:
   explicit Streams(Progress progress) : progress_(std::move(progress)) {}
 
-  Outcome IssueEach(Commands commands);
-  absl::Status IssueCommand(Commands commands, int64_t index);
+  Outcome IssueEach(Commands commands, const Timer* timer);
+  absl::Status IssueCommand(Commands commands, int64_t index, const Timer* timer);
   absl::Status CreateEvents(Commands commands);
   absl::Status Instantiate(Commands commands, const Graph& graph);
   // Calls `use` with the graphs locked.

@@ -2,6 +2,10 @@
 #include "tests/cuda/doubles/driver/streams.h"
 
 #include <algorithm>
+#include <chrono>
+
+// apcc asks for the name that older drivers have too.
+#undef cuEventElapsedTime
 
 namespace apcc::doubles {
 namespace {
@@ -11,6 +15,9 @@ struct Event {
   JobPtr job;
   std::shared_ptr<Capture> capture;
   std::vector<int> frontier;
+  bool keeps_time = false;
+  // Set when `job` runs, if it keeps time.
+  std::shared_ptr<std::chrono::steady_clock::time_point> fired;
 };
 
 auto& streams = *new Handles<CUstream, Stream>("stream");
@@ -149,7 +156,8 @@ CUresult cuEventCreate(CUevent* phEvent, unsigned Flags) {
   call.Require((Flags & ~(CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC)) == 0,
                "the double does not know these flags");
   if (call.result() != CUDA_SUCCESS) return call.result();
-  *phEvent = events.Add(call, std::make_shared<Event>());
+  *phEvent = events.Add(
+      call, std::make_shared<Event>(Event{.keeps_time = (Flags & CU_EVENT_DISABLE_TIMING) == 0}));
   return CUDA_SUCCESS;
 }
 
@@ -161,9 +169,15 @@ CUresult cuEventDestroy(CUevent hEvent) {
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   const Call call(__func__);
-  const Stream& stream = GetStream(call, hStream);
+  Stream& stream = GetStream(call, hStream);
   Event& event = *events.Get(call, hEvent);
-  if (stream.capture != nullptr) {
+  if (event.keeps_time) {
+    call.Require(stream.capture == nullptr, "the double keeps no time in a capture");
+    event.fired = std::make_shared<std::chrono::steady_clock::time_point>();
+    Push(call, stream,
+         {AtOnce([fired = event.fired] { *fired = std::chrono::steady_clock::now(); })});
+    event.job = stream.last;
+  } else if (stream.capture != nullptr) {
     event = {.capture = stream.capture, .frontier = stream.frontier};
   } else {
     event = {.job = Submit(call, nullptr, {stream.last}, 0)};
@@ -174,6 +188,18 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
 CUresult cuEventSynchronize(CUevent hEvent) {
   Call call(__func__);
   return Await(call, JobToAwait(call, hEvent));
+}
+
+CUresult cuEventElapsedTime(float* pMilliseconds, CUevent hStart, CUevent hEnd) {
+  const Call call(__func__);
+  const Event& start = *events.Get(call, hStart);
+  const Event& end = *events.Get(call, hEnd);
+  call.Require(start.fired != nullptr && end.fired != nullptr,
+               "both events must keep time, and have been recorded");
+  if (call.result() != CUDA_SUCCESS) return call.result();
+  if (!IsDone(start.job) || !IsDone(end.job)) return CUDA_ERROR_NOT_READY;
+  *pMilliseconds = std::chrono::duration<float, std::milli>(*end.fired - *start.fired).count();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuEventQuery(CUevent hEvent) {
