@@ -50,10 +50,9 @@ class StepTrace {
 
   // These two take time in proportion to the calls and the sections, not to their product.
   Sums SumsOf(int64_t rank) const;
-  // One for each call that runs more than waits, in the order of the schedule.
   std::vector<plan::CallSpan> CallsOf(int64_t rank) const;
 
-  // Every execution, with the program of `rank` itself. plan::CountEvents tells how many they are.
+  // Every execution, with the program of `rank` itself.
   absl::StatusOr<plan::RankTrace> EventsOf(int64_t rank) const;
 
  private:

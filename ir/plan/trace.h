@@ -29,6 +29,17 @@ struct RankTrace {
   }
 };
 
+// From the start of a call's first instruction on stream 0, which computes, to the end of its last.
+struct CallSpan {
+  // In the program's schedule.
+  int call = 0;
+  double start = 0;
+  double finish = 0;
+};
+
+// One for each call that has an event on stream 0, in the order of the schedule.
+std::vector<CallSpan> CallSpans(const RankTrace& trace);
+
 }  // namespace apcc::plan
 
 #endif  // APCC_IR_PLAN_TRACE_H_
