@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/estimate/task_times.h"
+#include "compiler/estimate/simulation.h"
 #include "compiler/estimate/time_model.h"
 #include "ir/plan/timeline.h"
 #include "support/names/names.h"
@@ -22,7 +22,6 @@ namespace {
 
 using plan::Collective;
 using plan::Plan;
-using plan::Task;
 using plan::Timeline;
 
 // Sums of bytes are kept as doubles, which cannot overflow.
@@ -193,30 +192,24 @@ ElementType MainMatMulType(const std::vector<Timeline>& timelines) {
   return most.second;
 }
 
-void AddTimes(const Plan& plan, const Cluster& cluster, const std::vector<Timeline>& timelines,
-              const TaskTimes& times, Estimate& estimate) {
+void AddTimes(const Plan& plan, const Cluster& cluster, const SimulatedStep& step,
+              Estimate& estimate) {
   // A stage works for as long as its busiest rank does. What its others wait for is not a bubble,
   // and nor is a transfer that is under way.
   std::vector<double> stage_busy(plan.message().stages_size());
-  std::pair<double, double> longest_compute_and_busy;
-  for (const Timeline& timeline : timelines) {
-    for (const Task& task : timeline.tasks) {
-      estimate.step_seconds = std::max(estimate.step_seconds, task.finish);
-    }
-    const double busy = times.BusySeconds(timeline, /*kernels_only=*/false);
-    double& stage = stage_busy[timeline.program->stage];
-    stage = std::max(stage, busy);
-    longest_compute_and_busy = std::max(longest_compute_and_busy,
-                                        {times.BusySeconds(timeline, /*kernels_only=*/true), busy});
+  for (size_t c = 0; c < step.programs.size(); ++c) {
+    double& stage = stage_busy[step.programs[c].stage];
+    stage = std::max(stage, step.busy[c].all);
   }
-  const auto [compute, busy] = longest_compute_and_busy;
+  const auto [compute, busy] = std::ranges::max(step.busy);
+  estimate.step_seconds = step.seconds;
   estimate.compute_seconds = compute;
   estimate.exposed_communication_seconds = std::max(0.0, busy - compute);
   if (estimate.step_seconds == 0) return;
 
   estimate.mfu = plan.message().model_flops() /
                  (estimate.step_seconds * static_cast<double>(plan.world_size()) *
-                  cluster.PeakFlops(MainMatMulType(timelines)));
+                  cluster.PeakFlops(MainMatMulType(step.timelines)));
   if (stage_busy.size() == 1) return;
   for (double seconds : stage_busy) {
     estimate.bubble_fraction +=
@@ -228,34 +221,19 @@ void AddTimes(const Plan& plan, const Cluster& cluster, const std::vector<Timeli
 
 absl::StatusOr<Estimate> EstimatePlan(const Plan& plan, const Cluster& cluster,
                                       const EstimateOptions& options) {
-  const std::string cluster_name = Printable(cluster.message().name());
-  if (cluster.devices() < plan.world_size()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the plan has ", plan.world_size(), " ranks, but the cluster '", cluster_name,
-        "' has only ", cluster.devices(), cluster.devices() == 1 ? " device" : " devices",
-        "; give a larger --cluster or a smaller mesh"));
-  }
-  const plan::RankClasses classes =
-      options.every_rank ? plan::RankClasses::EveryRank(plan)
-                         : plan::RankClasses::OfStep(plan, cluster.devices_per_node());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<plan::RankProgram> programs,
-                        plan::ClassPrograms(plan, classes));
-  std::vector<Timeline> timelines = options.every_rank ? plan::Unroll(programs, plan::Phase::kStep)
-                                                       : plan::Condense(programs, classes);
-  ABSL_RETURN_IF_ERROR(plan::FindPartners(classes, timelines));
+  ABSL_ASSIGN_OR_RETURN(const SimulatedStep step, SimulateStep(plan, cluster, options));
+  const std::vector<Timeline>& timelines = step.timelines;
   const RooflineModel rooflines(cluster);
   const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
-  TaskTimes times(model);
-  ABSL_RETURN_IF_ERROR(times.Simulate(timelines));
 
-  Estimate estimate{.cluster_name = cluster_name,
+  Estimate estimate{.cluster_name = Printable(cluster.message().name()),
                     .ranks = plan.world_size(),
                     .mesh = AllAxes(plan),
                     .device_memory_bytes = cluster.memory_bytes(),
                     .collectives = TrafficOf(plan, timelines, model),
                     .reshards = ReshardsOf(plan, timelines, model)};
-  AddTimes(plan, cluster, timelines, times, estimate);
-  for (const plan::RankProgram& program : programs) {
+  AddTimes(plan, cluster, step, estimate);
+  for (const plan::RankProgram& program : step.programs) {
     estimate.peak_memory_bytes = std::max(estimate.peak_memory_bytes, program.arena_bytes);
     estimate.model_state_bytes =
         std::max(estimate.model_state_bytes, ModelStateBytes(plan, program.rank));

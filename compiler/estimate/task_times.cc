@@ -35,6 +35,7 @@ absl::Status TaskTimes::Price(const plan::RankProgram& program, const plan::Pass
   ABSL_RETURN_IF_ERROR(Simulate(alone));
   passages_[&passage] = {alone[0].tasks.back().finish, BusySpans(alone[0], /*kernels_only=*/true),
                          BusySpans(alone[0], /*kernels_only=*/false)};
+  alone_[&passage] = std::move(alone[0]);
   return absl::OkStatus();
 }
 

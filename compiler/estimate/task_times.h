@@ -21,6 +21,10 @@ class TaskTimes {
   // Of a timeline that was simulated: for how long at least one kernel runs, or at least one
   // instruction of any kind.
   double BusySeconds(const plan::Timeline& timeline, bool kernels_only) const;
+  // Each run alone, from time 0.
+  absl::flat_hash_map<const plan::Passage*, plan::Timeline> TakePassages() && {
+    return std::move(alone_);
+  }
 
  private:
   // From start to finish. They ascend, and no two touch.
@@ -38,6 +42,7 @@ class TaskTimes {
   const TimeModel& model_;
   absl::flat_hash_map<const plan::Instruction*, double> instructions_;
   absl::flat_hash_map<const plan::Passage*, PassageTimes> passages_;
+  absl::flat_hash_map<const plan::Passage*, plan::Timeline> alone_;
 };
 
 }  // namespace apcc

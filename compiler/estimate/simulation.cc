@@ -1,0 +1,45 @@
+#include "compiler/estimate/simulation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/estimate/task_times.h"
+#include "compiler/estimate/time_model.h"
+#include "support/names/names.h"
+
+namespace apcc {
+
+absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster& cluster,
+                                           const EstimateOptions& options) {
+  if (cluster.devices() < plan.world_size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the plan has ", plan.world_size(), " ranks, but the cluster ",
+                     Quoted(cluster.message().name()), " has only ", cluster.devices(),
+                     cluster.devices() == 1 ? " device" : " devices",
+                     "; give a larger --cluster or a smaller mesh"));
+  }
+  SimulatedStep step;
+  step.classes = options.every_rank ? plan::RankClasses::EveryRank(plan)
+                                    : plan::RankClasses::OfStep(plan, cluster.devices_per_node());
+  ABSL_ASSIGN_OR_RETURN(step.programs, plan::ClassPrograms(plan, step.classes));
+  step.timelines = options.every_rank ? plan::Unroll(step.programs, plan::Phase::kStep)
+                                      : plan::Condense(step.programs, step.classes);
+  ABSL_RETURN_IF_ERROR(plan::FindPartners(step.classes, step.timelines));
+  const RooflineModel rooflines(cluster);
+  const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
+  TaskTimes times(model);
+  ABSL_RETURN_IF_ERROR(times.Simulate(step.timelines));
+
+  for (const plan::Timeline& timeline : step.timelines) {
+    for (const plan::Task& task : timeline.tasks)
+      step.seconds = std::max(step.seconds, task.finish);
+    step.busy.push_back({times.BusySeconds(timeline, /*kernels_only=*/true),
+                         times.BusySeconds(timeline, /*kernels_only=*/false)});
+  }
+  step.passages = std::move(times).TakePassages();
+  return step;
+}
+
+}  // namespace apcc
