@@ -52,7 +52,7 @@ bench-compile: build ## Time the compilation of Llama 3 8B for 64 devices
 	$(PYTHON) -m benchmarks.llama_compile $(ARGS)
 
 bench-pipeline: build ## Time the compilation of a 1T GPT for 3,072 and 30,720 devices
-	$(BAZEL) build //benchmarks:write_trillion
+	$(BAZEL) build //benchmarks:write_model
 	$(PYTHON) -m benchmarks.pipeline_compile $(ARGS)
 
 gpu-bundle: ## Write dist/gpu-bundle, which checks and times apcc on a machine with a GPU

@@ -2,17 +2,18 @@
 
 import argparse
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.llama_compile import FILES, ROOT, Cost, measure
+from benchmarks.llama_compile import FILES, Cost, measure
+from benchmarks.models import Model
 from tools.reference.program import APCC, shard_flags
 
 TARGET_SECONDS, TARGET_BYTES, TARGET_RATIO = 20, 20e6, 1.1
 STAGES, MICROBATCHES = 64, 512
 WIDTHS = (6, 60)
-MODEL = FILES / "trillion.textproto"
+MODEL = Model("gpt", 128, 25600, heads=160, ffn=102400, vocabulary=51200, sequence=2048)
+MODEL_PATH = FILES / "trillion.textproto"
 
 # Megatron's layout, with the vocabulary split too.
 JOB = (
@@ -32,7 +33,7 @@ def command(dp: int, more_job: list[str]) -> list[str]:
     """Each replica takes one row of a micro-batch, and a node holds one stage of it."""
     sizes = ("--mesh", f"pp={STAGES},dp={dp},tp=8", "--dim", f"batch={MICROBATCHES * dp}")
     job = (*sizes, "--cluster", f"h100:{STAGES * dp}x8", *JOB, *more_job)
-    return [APCC, "compile", str(MODEL), *job, "-o", str(plan_path(dp)), "--json"]
+    return [APCC, "compile", str(MODEL_PATH), *job, "-o", str(plan_path(dp)), "--json"]
 
 
 def main() -> None:
@@ -44,7 +45,7 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     FILES.mkdir(parents=True, exist_ok=True)
-    subprocess.run([ROOT / "bazel-bin/benchmarks/write_trillion", MODEL], check=True)
+    MODEL.write(MODEL_PATH)
     print(f"{shlex.join(command(WIDTHS[0], more_job))}\n")
     print(f"round{'dp':>5}{'CPU':>10}{'wall':>10}{'resident':>11}{'step':>10}{'bubble':>8}")
     costs: dict[int, list[Cost]] = {dp: [] for dp in WIDTHS}

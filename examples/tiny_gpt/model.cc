@@ -29,6 +29,12 @@ std::string Norm(ProgramBuilder& b, const Sizes& sizes, std::string_view name,
                                      b.Parameter("bias", {sizes.width}, FillSource(0))});
 }
 
+std::string Dropout(ProgramBuilder& b, const Sizes& sizes, const std::string& x) {
+  if (sizes.dropout == 0) return x;
+  return b.Op("Dropout",
+              {x, b.Scalar(sizes.dropout), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
+}
+
 // -infinity where a position would attend to a later one, else 0.
 std::string CausalMask(ProgramBuilder& b, const Sizes& sizes) {
   const std::string hidden = b.Constant(
@@ -49,7 +55,8 @@ std::string Attention(ProgramBuilder& b, const Sizes& sizes, const std::string& 
   };
   std::string scores = b.Op("MatMul", {heads(qkv[0], {0, 2, 1, 3}), heads(qkv[1], {0, 2, 3, 1})});
   scores = b.Op("Add", {b.Op("Mul", {scores, b.Scalar(1 / std::sqrt(head_width))}), mask});
-  std::string mixed = b.Op("MatMul", {b.Op("Softmax", {scores}), heads(qkv[2], {0, 2, 1, 3})});
+  const std::string weights = Dropout(b, sizes, b.Op("Softmax", {scores}));
+  std::string mixed = b.Op("MatMul", {weights, heads(qkv[2], {0, 2, 1, 3})});
   mixed = b.Op("Transpose", {mixed}, {{"perm", {0, 2, 1, 3}}});
   return Linear(b, "c_proj", b.Op("Reshape", {mixed, b.Ints({-1, sizes.sequence, sizes.width})}),
                 sizes.width, sizes.width);
@@ -57,9 +64,10 @@ std::string Attention(ProgramBuilder& b, const Sizes& sizes, const std::string& 
 
 std::string Mlp(ProgramBuilder& b, const Sizes& sizes, const std::string& x) {
   const auto scope = b.Module("mlp");
+  const int64_t ffn = sizes.ffn == 0 ? 4 * sizes.width : sizes.ffn;
   const std::string hidden =
-      b.Op("Gelu", {Linear(b, "c_fc", x, sizes.width, 4 * sizes.width)}, {{"approximate", "tanh"}});
-  return Linear(b, "c_proj", hidden, 4 * sizes.width, sizes.width);
+      b.Op("Gelu", {Linear(b, "c_fc", x, sizes.width, ffn)}, {{"approximate", "tanh"}});
+  return Linear(b, "c_proj", hidden, ffn, sizes.width);
 }
 
 }  // namespace
@@ -75,18 +83,23 @@ proto::Program BuildModel(const Sizes& sizes) {
     table = b.Parameter("wte.weight", {sizes.vocabulary, sizes.width}, NormalSource(kStddev));
     const std::string positions =
         b.Parameter("wpe.weight", {sizes.sequence, sizes.width}, NormalSource(kStddev));
-    x = b.Op("Add", {b.Op("Gather", {table, x}), positions});
+    x = Dropout(b, sizes, b.Op("Add", {b.Op("Gather", {table, x}), positions}));
     const std::string mask = CausalMask(b, sizes);
     for (int layer = 0; layer < sizes.layers; ++layer) {
       const auto block = b.Module(absl::StrCat("h.", layer));
-      x = b.Op("Add", {x, Attention(b, sizes, Norm(b, sizes, "ln_1", x), mask)});
-      x = b.Op("Add", {x, Mlp(b, sizes, Norm(b, sizes, "ln_2", x))});
+      auto add = [&](const std::string& more) { x = b.Op("Add", {x, Dropout(b, sizes, more)}); };
+      add(Attention(b, sizes, Norm(b, sizes, "ln_1", x), mask));
+      add(Mlp(b, sizes, Norm(b, sizes, "ln_2", x)));
     }
     x = Norm(b, sizes, "ln_f", x);
   }
   {
     const auto head = b.Module("lm_head");
-    b.Tie(table, "lm_head.weight");
+    if (sizes.tied) {
+      b.Tie(table, "lm_head.weight");
+    } else {
+      table = b.Parameter("weight", {sizes.vocabulary, sizes.width}, NormalSource(kStddev));
+    }
     x = b.NamedOp("logits", "MatMul", {x, b.Op("Transpose", {table})});
   }
   b.Output(b.NamedOp("loss", "SoftmaxCrossEntropyLoss",

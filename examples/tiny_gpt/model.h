@@ -16,6 +16,12 @@ struct Sizes {
   int64_t heads = 4;
   int64_t vocabulary = 256;
   int64_t sequence = kSequence;
+  // The width inside an MLP. 0 stands for four times the model's.
+  int64_t ffn = 0;
+  // Of the embeddings, of attention's weights, and of what each attention and MLP adds.
+  double dropout = 0;
+  // Whether the head multiplies by the embedding's table.
+  bool tied = true;
 };
 
 // Takes `x` and `labels`, both i64[batch, sequence], and gives the scalar `loss`. Each label is
