@@ -253,6 +253,10 @@ class StageChecker {
       case proto::Instruction::kLoad:
         return CheckLoad(instruction.load());
       case proto::Instruction::kFused:
+        for (const proto::Fused::Part& part : instruction.fused().parts()) {
+          ABSL_RETURN_IF_ERROR(CheckIndex(part.origin(), tables_.message.origins_size(), "origin"));
+          if (part.ops() < 1) return Malformed("a part of a kernel has ", part.ops(), " ops");
+        }
         return CheckIndex(instruction.fused().expression(), std::ssize(tables_.expressions),
                           "expression");
       case proto::Instruction::kMatmul:
