@@ -99,7 +99,7 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
     proto::Plan message =
         EmitPlan(workspace.module(), workspace.source(), stage_meshes, explanation, other_names);
     message.mutable_notes()->Assign(notes.begin(), notes.end());
-    *message.mutable_job() = job;
+    *message.mutable_job() = WithClusterFileInlined(job, cluster.message());
     *message.mutable_cluster() = cluster.message();
     message.set_model_flops(model_flops);
     scope = timing.nest("Evaluation");

@@ -105,6 +105,22 @@ int64_t StepTrace::BusiestRank() const {
   return classes().representatives[std::ranges::max_element(step_->busy) - step_->busy.begin()];
 }
 
+std::vector<int64_t> StepTrace::BusiestOfStages(int64_t most) const {
+  absl::btree_map<int, size_t> class_of_stage;
+  for (size_t c = 0; c < step_->programs.size(); ++c) {
+    size_t& busiest = class_of_stage.try_emplace(step_->programs[c].stage, c).first->second;
+    if (step_->busy[c] > step_->busy[busiest]) busiest = c;
+  }
+  std::vector<int64_t> ranks;
+  for (const auto& [stage, c] : class_of_stage) ranks.push_back(classes().representatives[c]);
+  std::ranges::sort(ranks);
+  const int64_t stages = std::ssize(ranks);
+  if (stages <= most) return ranks;
+  for (int64_t i = 0; i < most; ++i) ranks[i] = ranks[i * (stages - 1) / (most - 1)];
+  ranks.resize(most);
+  return ranks;
+}
+
 StepTrace::Sums StepTrace::SumsOf(int64_t rank) const {
   const Timeline& timeline = step_->timelines[classes().class_of_rank[rank]];
   Sums sums;

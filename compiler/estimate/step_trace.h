@@ -47,6 +47,9 @@ class StepTrace {
   const plan::RankProgram& ProgramOf(int64_t rank) const;
   // The representative that computes longest, which Estimate::compute_seconds describes.
   int64_t BusiestRank() const;
+  // The same for each stage, ascending. Of more stages than `most`, at least 2, some are left out,
+  // evenly.
+  std::vector<int64_t> BusiestOfStages(int64_t most) const;
 
   // These two take time in proportion to the calls and the sections, not to their product.
   Sums SumsOf(int64_t rank) const;

@@ -198,4 +198,11 @@ absl::StatusOr<Cluster> ClusterOf(const proto::Job& job, int64_t ranks) {
   return Cluster::Create(std::move(message));
 }
 
+proto::Job WithClusterFileInlined(proto::Job job, const proto::Cluster& cluster) {
+  if (job.has_cluster() && !Cluster::Preset(job.cluster(), /*ranks=*/1).ok()) {
+    *job.mutable_custom_cluster() = cluster;
+  }
+  return job;
+}
+
 }  // namespace apcc

@@ -32,6 +32,11 @@ absl::StatusOr<std::vector<Mesh>> MeshesOf(const proto::Job& job);
 // if that has fewer devices than `ranks`.
 absl::StatusOr<Cluster> ClusterOf(const proto::Job& job, int64_t ranks);
 
+// If `job` names a cluster file, it holds `cluster`, which was read from that, instead. A plan
+// keeps this job, so that it compiles to the same plan wherever it is put and whatever becomes of
+// the file.
+proto::Job WithClusterFileInlined(proto::Job job, const proto::Cluster& cluster);
+
 }  // namespace apcc
 
 #endif  // APCC_COMPILER_JOB_JOB_H_

@@ -35,6 +35,9 @@ std::unique_ptr<Command> MakeCheckCommand();
 std::unique_ptr<Command> MakeShowCommand();
 std::unique_ptr<Command> MakeVerifyCommand();
 std::unique_ptr<Command> MakeEstimateCommand();
+std::unique_ptr<Command> MakeReportCommand();
+std::unique_ptr<Command> MakeExportCommand();
+std::unique_ptr<Command> MakeSweepCommand();
 std::unique_ptr<Command> MakeCheckpointCommand();
 
 }  // namespace apcc::cli

@@ -141,8 +141,9 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   app.set_help_flag("-h,--help", "Print this help");
   app.allow_extras()->require_subcommand(0, 1);
   std::vector<Entry> entries;
-  for (const auto make : {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeShowCommand,
-                          MakeVerifyCommand, MakeEstimateCommand, MakeCheckpointCommand}) {
+  for (const auto make :
+       {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeShowCommand, MakeVerifyCommand,
+        MakeEstimateCommand, MakeExportCommand, MakeCheckpointCommand}) {
     entries.push_back(AddCommand(app, make()));
   }
   app.set_version_flag("--version", VersionText(), "Print the version of apcc and of its formats");

@@ -1,11 +1,11 @@
 #include "absl/status/status_macros.h"
 #include "compiler/estimate/estimate.h"
-#include "compiler/job/job.h"
 #include "tools/apcc/command.h"
 #include "tools/apcc/evaluating.h"
 #include "tools/apcc/files.h"
 #include "tools/apcc/job_flags.h"
 #include "tools/apcc/pricing.h"
+#include "tools/apcc/trace_flags.h"
 
 namespace apcc::cli {
 namespace {
@@ -19,7 +19,8 @@ class EstimateCommand : public Command {
               {PlanArgument(plan_path_),
                SwitchFlag({"--eval", "", "Price the program that `run --eval` runs"}, evaluation_),
                JsonFlag(json_)}},
-             cluster_.Declare("the one that it was compiled for")},
+             cluster_.Declare("the one that it was compiled for"),
+             trace_.Declare()},
             R"(
   apcc estimate gpt2.plan
   apcc estimate gpt2.plan --cluster h100:4x8 --network-gbps 400 --json)"};
@@ -30,11 +31,8 @@ class EstimateCommand : public Command {
     if (evaluation_) {
       ABSL_ASSIGN_OR_RETURN(plan, EvaluationProgram(plan, plan_path_));
     }
-    // Not the plan's job: its cluster file may be gone, and its limits were for that cluster.
-    proto::Job job;
-    *job.mutable_custom_cluster() = plan.message().cluster();
-    cluster_.Apply(job);
-    ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, plan.world_size()));
+    ABSL_ASSIGN_OR_RETURN(const Cluster cluster, cluster_.ClusterFor(plan));
+    ABSL_RETURN_IF_ERROR(trace_.Write(plan, {plan_path_, cluster_.name()}, cluster, console));
     ABSL_ASSIGN_OR_RETURN(const Estimate estimate, EstimatePlan(plan, cluster));
     return PrintEstimate(estimate, json_, console);
   }
@@ -42,6 +40,7 @@ class EstimateCommand : public Command {
  private:
   std::string plan_path_;
   ClusterFlags cluster_;
+  TraceFlags trace_;
   bool evaluation_ = false;
   bool json_ = false;
 };

@@ -68,6 +68,14 @@ void ClusterFlags::Apply(proto::Job& job) const {
   if (network_gbps_) job.set_network_gbps(*network_gbps_);
 }
 
+absl::StatusOr<Cluster> ClusterFlags::ClusterFor(const plan::Plan& plan) const {
+  // Not the plan's job: its cluster file may be gone, and its limits were for that cluster.
+  proto::Job job;
+  *job.mutable_custom_cluster() = plan.message().cluster();
+  Apply(job);
+  return ClusterOf(job, plan.world_size());
+}
+
 std::vector<FlagGroup> JobFlags::Declare() {
   return {
       {"JOB",
@@ -117,6 +125,7 @@ absl::StatusOr<proto::Job> JobFlags::Job() const {
   if (!job_path_.empty()) {
     ABSL_ASSIGN_OR_RETURN(job, ReadJob(job_path_));
   }
+  if (search_) job.mutable_search();
   ABSL_RETURN_IF_ERROR(ApplyDims(job));
   ABSL_RETURN_IF_ERROR(ApplyMesh(job));
   ABSL_RETURN_IF_ERROR(ApplyShards(job));

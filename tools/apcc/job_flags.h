@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "ir/cluster/cluster.h"
+#include "ir/plan/plan.h"
 #include "proto/job.pb.h"
 #include "tools/apcc/flag.h"
 #include "tools/apcc/pipeline_flags.h"
@@ -22,6 +24,10 @@ class ClusterFlags {
   // `default_cluster` is for the help.
   FlagGroup Declare(std::string_view default_cluster);
   void Apply(proto::Job& job) const;
+  // The one that the plan was compiled for, as the flags change it.
+  absl::StatusOr<Cluster> ClusterFor(const plan::Plan& plan) const;
+  // A preset or a path. Empty by default.
+  const std::string& name() const { return cluster_; }
 
  private:
   std::string cluster_;
@@ -34,6 +40,8 @@ class JobFlags {
   std::vector<FlagGroup> Declare();
   // The job file, if there is one, with the flags applied. It is valid.
   absl::StatusOr<proto::Job> Job() const;
+  // As if --auto were given.
+  void AlwaysSearch() { search_ = true; }
   const std::string& job_path() const { return job_path_; }
 
  private:
@@ -51,6 +59,7 @@ class JobFlags {
   std::string attention_;
   std::optional<int64_t> bucket_bytes_;
   bool no_overlap_ = false;
+  bool search_ = false;
 
   std::vector<std::string> parameters_;
   std::vector<std::string> initializers_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/model_file.h"
@@ -23,23 +24,33 @@ std::vector<FlagGroup> ModelFlags::Declare(std::vector<FlagGroup> own) {
   return own;
 }
 
-absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
+absl::StatusOr<Problem> ModelFlags::Load(Console& console) const {
   ABSL_ASSIGN_OR_RETURN(proto::Job job, job_.Job());
   ABSL_ASSIGN_OR_RETURN(ImportedModel model, ReadModel(model_path_));
   console.Notes(model.notes);
   if (job.has_optimizer()) {
     ABSL_RETURN_IF_ERROR(CheckTrainable(model, job));
     console.Notes(model.training_notes);
-    for (const std::string& name : model.frozen) job.add_freeze(name);
+    // A job that was exported from a plan has them already.
+    const absl::flat_hash_set<std::string> listed(job.freeze().begin(), job.freeze().end());
+    for (const std::string& name : model.frozen) {
+      if (!listed.contains(name)) job.add_freeze(name);
+    }
   }
-  absl::StatusOr<plan::Plan> plan = Compile(model.program, job, options_);
+  return Problem{std::move(model.program), std::move(job)};
+}
+
+absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
+  ABSL_ASSIGN_OR_RETURN(auto problem, Load(console));
+  auto& [program, job] = problem;
+  absl::StatusOr<plan::Plan> plan = Compile(program, job, options_);
   if (!plan.ok()) {
     return absl::Status(plan.status().code(), absl::StrCat("cannot compile ", model_path_, ": ",
                                                            plan.status().message()));
   }
   const auto& notes = plan->message().notes();
   console.Notes(std::vector<std::string>(notes.begin(), notes.end()));
-  return Compiled{std::move(model.program), std::move(job), *std::move(plan)};
+  return Compiled{std::move(program), std::move(job), *std::move(plan)};
 }
 
 }  // namespace apcc::cli

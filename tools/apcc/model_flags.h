@@ -12,6 +12,11 @@
 
 namespace apcc::cli {
 
+struct Problem {
+  proto::Program program;
+  proto::Job job;
+};
+
 struct Compiled {
   proto::Program program;
   proto::Job job;
@@ -24,6 +29,10 @@ class ModelFlags {
   std::vector<FlagGroup> Declare(std::vector<FlagGroup> own);
   // The files that the flags name.
   std::vector<std::string> paths() const { return {model_path_, job_.job_path()}; }
+  // As if --auto were given.
+  void AlwaysSearch() { job_.AlwaysSearch(); }
+  // Prints the importer's notes.
+  absl::StatusOr<Problem> Load(Console& console) const;
   // Prints the importer's notes and the compiler's.
   absl::StatusOr<Compiled> CompileModel(Console& console) const;
 
