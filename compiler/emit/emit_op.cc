@@ -5,6 +5,7 @@
 #include "compiler/emit/emit_fused.h"
 #include "ir/layout/layout_proto.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "passes/support/recomputed.h"
 
 namespace apcc {
 namespace {
@@ -205,6 +206,7 @@ proto::Instruction& AddInstruction(Operation* op, PlanTables& tables, Instructio
   const SourceName source = SourceNameOf(op->getLoc());
   instruction.set_origin(tables.InternOrigin(source.name, source.module));
   instruction.set_stream(StreamOf(op));
+  instruction.set_recomputed(IsRecomputedLocation(op->getLoc()));
   return instruction;
 }
 

@@ -12,6 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/estimate/groups.h"
 #include "compiler/estimate/simulation.h"
 #include "compiler/estimate/time_model.h"
 #include "ir/plan/timeline.h"
@@ -27,50 +28,6 @@ using plan::Timeline;
 // Sums of bytes are kept as doubles, which cannot overflow.
 int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
 
-// Empty without one. The stages' meshes lack it.
-std::string_view PipelineAxis(const Plan& plan) {
-  const proto::Job& job = plan.message().job();
-  return job.meshes_size() == 1 ? std::string_view(job.pipeline().axis()) : "";
-}
-
-std::string AxisName(const Plan& plan, const Mesh& mesh, size_t axis) {
-  const std::string& name = mesh.axes()[axis].name;
-  if (plan.meshes().size() == 1 || !PipelineAxis(plan).empty()) return name;
-  return absl::StrCat(mesh.name(), ".", name);
-}
-
-std::vector<Mesh::Axis> AllAxes(const Plan& plan) {
-  std::vector<Mesh::Axis> axes;
-  if (!PipelineAxis(plan).empty()) {
-    for (const auto& axis : plan.message().job().meshes(0).axes()) {
-      axes.push_back({std::string(axis.name()), axis.size()});
-    }
-    return axes;
-  }
-  for (const Mesh& mesh : plan.meshes()) {
-    for (size_t a = 0; a < mesh.axes().size(); ++a) {
-      axes.push_back({AxisName(plan, mesh, a), mesh.axes()[a].size});
-    }
-  }
-  return axes;
-}
-
-// In the mesh's order. A part of an axis goes by the name of the axis.
-std::vector<std::string> AxisNames(const Plan& plan, const Collective& collective) {
-  const Mesh& mesh = plan.meshes()[collective.mesh];
-  if (!PipelineAxis(plan).empty() &&
-      !plan.shardings()[collective.moves[0].to].mesh.Contains(mesh.ranks().front())) {
-    return {std::string(PipelineAxis(plan))};
-  }
-  std::vector<std::string> names;
-  for (int a = 0; a < std::ssize(mesh.axes()); ++a) {
-    if (std::ranges::count(collective.axes, a, &AxisRef::axis) > 0) {
-      names.push_back(AxisName(plan, mesh, a));
-    }
-  }
-  return names;
-}
-
 void ForEachCalled(const plan::RankProgram& program,
                    absl::FunctionRef<void(const plan::Instruction&, int calls)> visit) {
   const std::vector<int> calls = plan::CountCalls(program);
@@ -80,12 +37,6 @@ void ForEachCalled(const plan::RankProgram& program,
       visit(instruction, calls[s]);
     }
   }
-}
-
-bool MeetsOtherRanks(const Collective& collective, int64_t rank) {
-  auto remote = [&](const Message& message) { return message.peer != rank; };
-  return collective.group.size() > 1 || std::ranges::any_of(collective.moves[0].sends, remote) ||
-         std::ranges::any_of(collective.moves[0].receives, remote);
 }
 
 struct Total {

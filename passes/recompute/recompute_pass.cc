@@ -8,6 +8,7 @@
 #include "passes/recompute/segments.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
+#include "passes/support/recomputed.h"
 
 namespace apcc {
 
@@ -56,8 +57,9 @@ class Repeater {
     llvm::sort(places);
     mlir::OpBuilder ops(reader);
     for (int place : places) {
-      ops.clone(*forward_.ops()[place], copies)
-          ->setDiscardableAttr(kRecomputedAttr, ops.getUnitAttr());
+      Operation* copy = ops.clone(*forward_.ops()[place], copies);
+      copy->setDiscardableAttr(kRecomputedAttr, ops.getUnitAttr());
+      copy->setLoc(RecomputedLocation(copy->getLoc()));
     }
     return copies.lookupOrDefault(value);
   }
