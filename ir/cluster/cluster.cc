@@ -1,50 +1,94 @@
 #include "ir/cluster/cluster.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <limits>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
+#include "ir/cluster/check_cluster.h"
+#include "ir/cluster/link_prices.h"
 #include "proto/cluster.pb.h"
 
 namespace apcc {
 namespace {
 
-absl::Status Require(bool holds, std::string_view field, std::string_view demand) {
-  if (holds) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the cluster's ", field, " must be ", demand));
-}
-
-// The bounds keep every time that is derived from a figure finite.
-absl::Status CheckRate(double rate, std::string_view field) {
-  return Require(std::isfinite(rate) && rate >= 1, field, "given, finite and at least 1");
-}
-
-absl::Status CheckDelay(double seconds, std::string_view field) {
-  return Require(seconds >= 0 && seconds <= 3600, field, "between 0 and 3600");
-}
-
-absl::Status CheckLink(const proto::Link& link, std::string_view field) {
-  ABSL_RETURN_IF_ERROR(
-      CheckRate(link.bytes_per_second(), absl::StrCat(field, ".bytes_per_second")));
-  return CheckDelay(link.latency_seconds(), absl::StrCat(field, ".latency_seconds"));
-}
-
-absl::Status CheckDevice(const proto::Device& device) {
-  ABSL_RETURN_IF_ERROR(
-      Require(device.memory_bytes() > 0, "device.memory_bytes", "given and positive"));
-  ABSL_RETURN_IF_ERROR(
-      CheckRate(device.memory_bytes_per_second(), "device.memory_bytes_per_second"));
-  ABSL_RETURN_IF_ERROR(CheckRate(device.f32_flops_per_second(), "device.f32_flops_per_second"));
-  ABSL_RETURN_IF_ERROR(CheckRate(device.f16_flops_per_second(), "device.f16_flops_per_second"));
-  const double efficiency = device.matmul_efficiency();
-  ABSL_RETURN_IF_ERROR(Require(efficiency == 0 || (efficiency >= 0.001 && efficiency <= 1),
-                               "device.matmul_efficiency", "between 0.001 and 1"));
-  return CheckDelay(device.launch_seconds(), "device.launch_seconds");
+int64_t Fewest(const absl::flat_hash_map<int64_t, int64_t>& counts) {
+  int64_t fewest = std::numeric_limits<int64_t>::max();
+  for (const auto& [place, count] : counts) fewest = std::min(fewest, count);
+  return fewest;
 }
 
 }  // namespace
+
+struct Cluster::Figures {
+  struct NodeKind {
+    // One past its last node.
+    int64_t end = 0;
+    const proto::Device* device = nullptr;
+    KernelPrices kernels;
+    Route links;
+  };
+
+  explicit Figures(proto::Cluster checked) : message(std::move(checked)) {
+    Add(message.nodes(), message.device(), message.local_link(), message.network());
+    for (const proto::NodeGroup& group : message.more_nodes()) {
+      Add(group.nodes(), group.has_device() ? group.device() : message.device(),
+          group.has_local_link() ? group.local_link() : message.local_link(),
+          group.has_network() ? group.network() : message.network());
+    }
+  }
+
+  void Add(int64_t nodes, const proto::Device& device, const proto::Link& local,
+           const proto::Link& network) {
+    const int64_t per_node = message.devices_per_node();
+    kinds.push_back({nodes + (kinds.empty() ? 0 : kinds.back().end),
+                     &device,
+                     KernelPrices(device),
+                     {LinkRates::Of(local, per_node), LinkRates::Of(network, per_node),
+                      device.launch_seconds()}});
+  }
+
+  // A rank past the last device is priced as that one.
+  size_t KindOf(int64_t rank) const {
+    size_t kind = 0;
+    while (kind + 1 < kinds.size() && rank >= kinds[kind].end * message.devices_per_node()) ++kind;
+    return kind;
+  }
+
+  // The slowest links of these kinds of node, for `members` of the `senders` of a node that use its
+  // network at once.
+  Route RouteOf(uint64_t node_kinds, double members, double senders) const {
+    auto links_of = [&](uint64_t rest) {
+      Route links = kinds[std::countr_zero(rest)].links;
+      const double share = members / std::max(senders, links.network.adapters);
+      links.network.bytes_per_second *= share;
+      links.network.exchange_bytes_per_second *= share;
+      return links;
+    };
+    Route route = links_of(node_kinds);
+    for (uint64_t rest = node_kinds & (node_kinds - 1); rest != 0; rest &= rest - 1) {
+      const Route other = links_of(rest);
+      route.local.SlowTo(other.local);
+      route.network.SlowTo(other.network);
+      route.launch_seconds = std::max(route.launch_seconds, other.launch_seconds);
+    }
+    return route;
+  }
+
+  Route RouteOf(const GroupSpread& spread) const {
+    auto members = static_cast<double>(spread.fewest);
+    if (spread.fewest_under_a_switch > 0) {
+      // A ring leaves a switch once, however many of its ranks are under it.
+      members = std::min(members, static_cast<double>(spread.fewest_under_a_switch) /
+                                      message.switches().oversubscription());
+    }
+    return RouteOf(spread.node_kinds, members, static_cast<double>(message.devices_per_node()));
+  }
+
+  const proto::Cluster message;
+  std::vector<NodeKind> kinds;
+};
 
 double RingBytesReceived(proto::CollectiveKind kind, int64_t ranks, double bytes) {
   if (ranks < 2) return 0;
@@ -54,85 +98,87 @@ double RingBytesReceived(proto::CollectiveKind kind, int64_t ranks, double bytes
 }
 
 absl::StatusOr<Cluster> Cluster::Create(proto::Cluster message) {
-  if (message.format_version() > kClusterFormatVersion) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the cluster has format version ", message.format_version(),
-        ", but this apcc reads up to version ", kClusterFormatVersion, "; use a newer apcc"));
+  ABSL_RETURN_IF_ERROR(CheckCluster(message));
+  return Cluster(std::make_shared<const Figures>(std::move(message)));
+}
+
+const proto::Cluster& Cluster::message() const { return figures_->message; }
+int64_t Cluster::nodes() const { return figures_->kinds.back().end; }
+int64_t Cluster::devices_per_node() const { return message().devices_per_node(); }
+
+uint64_t Cluster::NodeKindOf(int64_t rank) const { return uint64_t{1} << figures_->KindOf(rank); }
+
+int64_t Cluster::SwitchOf(int64_t rank) const {
+  const proto::Switches& switches = message().switches();
+  return switches.oversubscription() > 1 ? NodeOf(rank) / switches.nodes_per_switch() : 0;
+}
+
+std::vector<int> Cluster::NodeLabels(int64_t count) const {
+  std::vector<int> labels;
+  labels.reserve(count);
+  // Both ascend with the node, so their sum changes where either does.
+  for (int64_t node = 0; node < count; ++node) {
+    const int64_t rank = node * devices_per_node();
+    labels.push_back(static_cast<int>(figures_->KindOf(rank) + SwitchOf(rank)));
   }
-  ABSL_RETURN_IF_ERROR(Require(message.format_version() >= 0, "format_version", "positive"));
-  auto check_count = [](int64_t count, std::string_view field) {
-    return Require(count >= 1 && count <= Mesh::kMaxRanks, field,
-                   absl::StrCat("between 1 and ", Mesh::kMaxRanks));
-  };
-  ABSL_RETURN_IF_ERROR(check_count(message.nodes(), "nodes"));
-  ABSL_RETURN_IF_ERROR(check_count(message.devices_per_node(), "devices_per_node"));
-  ABSL_RETURN_IF_ERROR(CheckDevice(message.device()));
-  if (message.devices_per_node() > 1) {
-    ABSL_RETURN_IF_ERROR(CheckLink(message.local_link(), "local_link"));
-  }
-  if (message.nodes() > 1) ABSL_RETURN_IF_ERROR(CheckLink(message.network(), "network"));
-  return Cluster(std::make_shared<const proto::Cluster>(std::move(message)));
+  if (!labels.empty() && labels.back() == 0) labels.clear();
+  return labels;
 }
 
-int64_t Cluster::devices() const { return message_->nodes() * devices_per_node(); }
-int64_t Cluster::devices_per_node() const { return message_->devices_per_node(); }
-int64_t Cluster::memory_bytes() const { return message_->device().memory_bytes(); }
-int64_t Cluster::NodeOf(int64_t rank) const { return rank / devices_per_node(); }
-
-double Cluster::PeakFlops(ElementType type) const {
-  const proto::Device& device = message_->device();
-  return type == proto::F16 || type == proto::BF16 ? device.f16_flops_per_second()
-                                                   : device.f32_flops_per_second();
+const proto::Device& Cluster::DeviceOf(int64_t rank) const {
+  return *figures_->kinds[figures_->KindOf(rank)].device;
 }
 
-double Cluster::KernelSeconds(double flops, ElementType type, double bytes) const {
-  const proto::Device& device = message_->device();
-  const double efficiency = device.matmul_efficiency() > 0 ? device.matmul_efficiency() : 1;
-  return device.launch_seconds() +
-         std::max(flops / (PeakFlops(type) * efficiency), bytes / device.memory_bytes_per_second());
+int64_t Cluster::memory_bytes(int64_t rank) const { return DeviceOf(rank).memory_bytes(); }
+
+int64_t Cluster::memory_bytes() const {
+  int64_t least = memory_bytes(0);
+  for (const auto& kind : figures_->kinds) least = std::min(least, kind.device->memory_bytes());
+  return least;
 }
 
-double Cluster::CollectiveSeconds(proto::CollectiveKind kind, absl::Span<const int64_t> group,
-                                  double bytes) const {
-  return RingSeconds(kind, SpreadOf(group), bytes);
+const KernelPrices& Cluster::Kernels(int64_t rank) const {
+  return figures_->kinds[figures_->KindOf(rank)].kernels;
 }
 
 GroupSpread Cluster::SpreadOf(absl::Span<const int64_t> group) const {
-  absl::flat_hash_map<int64_t, int64_t> members;
-  for (int64_t rank : group) ++members[NodeOf(rank)];
-  GroupSpread spread{std::ssize(group), std::ssize(members), std::ssize(group)};
-  for (const auto& [node, count] : members) spread.fewest = std::min(spread.fewest, count);
-  return spread;
+  if (group.empty()) return {.ranks = 0};
+  absl::flat_hash_map<int64_t, int64_t> by_node;
+  for (int64_t rank : group) ++by_node[NodeOf(rank)];
+  absl::flat_hash_map<int64_t, int64_t> by_switch;
+  uint64_t node_kinds = 0;
+  for (const auto& [node, count] : by_node) {
+    by_switch[SwitchOf(node * devices_per_node())] += count;
+    node_kinds |= NodeKindOf(node * devices_per_node());
+  }
+  return {std::ssize(group), std::ssize(by_node), Fewest(by_node),
+          by_switch.size() > 1 ? Fewest(by_switch) : 0, node_kinds};
+}
+
+LinkTime Cluster::Collective(proto::CollectiveKind kind, const GroupSpread& spread,
+                             double bytes) const {
+  return FastestCollective(figures_->RouteOf(spread), kind, spread, bytes);
+}
+
+LinkTime Cluster::Exchange(const ExchangeBytes& bytes, uint64_t node_kinds, int64_t senders) const {
+  const double network =
+      std::max(bytes.network, bytes.between_switches * message().switches().oversubscription());
+  return DirectExchange(figures_->RouteOf(node_kinds, 1, static_cast<double>(senders)), bytes.local,
+                        network);
 }
 
 double Cluster::RingSeconds(proto::CollectiveKind kind, const GroupSpread& spread,
                             double bytes) const {
-  const auto [ranks, nodes, fewest] = spread;
-  if (ranks < 2) return 0;
-  double bandwidth = HUGE_VAL;
-  double latency = 0;
-  if (ranks > nodes) {
-    bandwidth = message_->local_link().bytes_per_second();
-    latency += static_cast<double>(ranks - nodes) * message_->local_link().latency_seconds();
-  }
-  if (nodes > 1) {
-    // A node's other devices run the same collective in their own groups, so a group gets its
-    // members' share of the node's network.
-    const double share = static_cast<double>(fewest) / static_cast<double>(devices_per_node());
-    bandwidth = std::min(bandwidth, share * message_->network().bytes_per_second());
-    latency += static_cast<double>(nodes - 1) * message_->network().latency_seconds();
-  }
-  const double passes = kind == proto::ALL_REDUCE ? 2 : 1;
-  return message_->device().launch_seconds() + passes * latency +
-         RingBytesReceived(kind, ranks, bytes) / bandwidth;
+  return PlainRing(figures_->RouteOf(spread), kind, spread, bytes).seconds;
 }
 
 double Cluster::ExchangeSeconds(double bytes, bool crosses_nodes) const {
-  if (!crosses_nodes && devices_per_node() == 1) return KernelSeconds(0, proto::F32, 2 * bytes);
-  const proto::Link& link = crosses_nodes ? message_->network() : message_->local_link();
-  const double sharers = crosses_nodes ? static_cast<double>(devices_per_node()) : 1;
-  return message_->device().launch_seconds() + link.latency_seconds() +
-         bytes * sharers / link.bytes_per_second();
+  if (!crosses_nodes && devices_per_node() == 1) return Kernels().MemoryBound(2 * bytes);
+  // Even with no bytes it has its latency.
+  bytes = std::max(bytes, std::numeric_limits<double>::min());
+  return Exchange(crosses_nodes ? ExchangeBytes{.network = bytes} : ExchangeBytes{.local = bytes},
+                  /*node_kinds=*/1, devices_per_node())
+      .seconds;
 }
 
 }  // namespace apcc

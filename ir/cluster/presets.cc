@@ -1,15 +1,9 @@
-// The figures behind Cluster::Preset.
+// The figures behind Cluster::Preset, for the SXM parts in 8-GPU DGX and HGX systems.
+// docs/estimates.md lists the source of each. Those marked "fitted" come from
+// benchmarks/published/fit.py.
 //
-// NVIDIA's nominal data-sheet figures, for the SXM parts in 8-GPU DGX and HGX systems: memory, its
-// bandwidth, dense peaks (half of those quoted "with sparsity"; f32 is without TF32), NVLink (half
-// of the quoted sum of both directions) and one network adapter per GPU (200 Gb/s with A100, 400
-// Gb/s since).
-//
-// From NCCL's tuning model (src/graph/tuning.cc): the latency of a ring's hop with the LL128
-// protocol, 1.9 us over NVLink and 4 us over the network.
-//
-// Guesses, not measurements: matmul efficiency, launch time, and all of `cpu`. That one stands for
-// a core of a recent server, and never looks at the host, so that a plan's bytes do not either.
+// `cpu` is a guess at a core of a recent server. It never looks at the host, so that a plan's bytes
+// do not either; `apcc calibrate` measures a real one.
 #include <algorithm>
 #include <array>
 #include <string>
@@ -25,30 +19,120 @@
 namespace apcc {
 namespace {
 
+// What the GPUs of one design have in common.
+struct Architecture {
+  // From NVIDIA's data sheets. Peaks are dense, and f32 is without TF32. NVLink is half of the
+  // quoted sum of both directions, and a node has an adapter for each GPU.
+  double f32_flops_per_second;
+  double f16_flops_per_second;
+  int64_t processors;
+  int64_t f32_lanes_per_processor;
+  double nvlink_bytes_per_second;
+  double adapter_bytes_per_second;
+  bool switch_reduces;
+  // Fitted.
+  double matmul_efficiency;
+  double memory_efficiency;
+  double attention_efficiency;
+};
+
+constexpr Architecture kAmpere = {19.5e12, 312e12, 108, 64, 300e9, 25e9, false, 0.85, 0.8, 0.45};
+constexpr Architecture kHopper = {67e12, 989e12, 132, 128, 450e9, 50e9, true, 0.7, 0.8, 0.25};
+// No published run has it, so it takes Hopper's fitted figures.
+constexpr Architecture kBlackwell = {75e12,
+                                     2250e12,
+                                     148,
+                                     128,
+                                     900e9,
+                                     50e9,
+                                     true,
+                                     kHopper.matmul_efficiency,
+                                     kHopper.memory_efficiency,
+                                     kHopper.attention_efficiency};
+
+// Fitted, for all GPUs.
+constexpr double kSpeedDeviation = 0.015;
+constexpr double kOverlapSlowdown = 0.15;
+constexpr double kNvLinkEfficiency = 0.78;
+constexpr double kNetworkEfficiency = 0.9;
+
+constexpr double kAttentionBackwardShare = 0.625;
+constexpr double kConvolutionShare = 0.8;
+constexpr int64_t kSpecialFunctionLanes = 16;
+constexpr int64_t kGpusPerNode = 8;
+
 struct Figures {
   std::string_view name;
   int64_t memory_gib;
   double memory_bytes_per_second;
-  double f32_flops_per_second;
-  double f16_flops_per_second;
-  double local_bytes_per_second;
-  double network_bytes_per_second;
-  int64_t devices_per_node = 8;
-  double matmul_efficiency = 0.7;
-  double launch_seconds = 4e-6;
-  double local_latency_seconds = 1.9e-6;
-  double network_latency_seconds = 4e-6;
+  // None for the CPU.
+  const Architecture* architecture;
 };
 
 constexpr std::array<Figures, 6> kPresets = {{
-    {"a100-40g", 40, 1555e9, 19.5e12, 312e12, 300e9, 200e9},
-    {"a100", 80, 2039e9, 19.5e12, 312e12, 300e9, 200e9},
-    {"h100", 80, 3350e9, 67e12, 989e12, 450e9, 400e9},
+    {"a100-40g", 40, 1555e9, &kAmpere},
+    {"a100", 80, 2039e9, &kAmpere},
+    {"h100", 80, 3350e9, &kHopper},
     // Sold as 141 GB and 180 GB. Unlike 40 and 80, these overstate the capacity in GiB.
-    {"h200", 140, 4800e9, 67e12, 989e12, 450e9, 400e9},
-    {"b200", 179, 8000e9, 75e12, 2250e12, 900e9, 400e9},
-    {"cpu", 16, 10e9, 150e9, 150e9, 5e9, 1.25e9, Mesh::kMaxRanks, 0.8, 1e-6, 10e-6, 50e-6},
+    {"h200", 140, 4800e9, &kHopper},
+    {"b200", 179, 8000e9, &kBlackwell},
+    {"cpu", 16, 10e9, nullptr},
 }};
+
+void DescribeGpu(const Architecture& gpu, proto::Device& device) {
+  device.set_f32_flops_per_second(gpu.f32_flops_per_second);
+  device.set_f16_flops_per_second(gpu.f16_flops_per_second);
+  device.set_matmul_efficiency(gpu.matmul_efficiency);
+  device.set_launch_seconds(4e-6);
+  device.set_memory_efficiency(gpu.memory_efficiency);
+  device.set_processors(gpu.processors);
+  device.set_tile_rows(256);
+  device.set_tile_columns(128);
+  device.set_tile_overhead_depth(160);
+  device.set_convolution_efficiency(kConvolutionShare * gpu.matmul_efficiency);
+  device.set_attention_efficiency(gpu.attention_efficiency);
+  device.set_attention_backward_efficiency(kAttentionBackwardShare * gpu.attention_efficiency);
+  // The peak counts a multiply-add as two.
+  const double elementwise = gpu.f32_flops_per_second / 2;
+  device.set_elementwise_per_second(elementwise);
+  device.set_transcendentals_per_second(elementwise * kSpecialFunctionLanes /
+                                        static_cast<double>(gpu.f32_lanes_per_processor));
+  device.set_overlap_slowdown(kOverlapSlowdown);
+  device.set_speed_deviation(kSpeedDeviation);
+}
+
+// The latencies are those of NCCL's model.
+void DescribeGpuLinks(const Architecture& gpu, proto::Cluster& message) {
+  proto::Link& local = *message.mutable_local_link();
+  local.set_kind(proto::Link::NVLINK);
+  local.set_bytes_per_second(gpu.nvlink_bytes_per_second);
+  local.set_efficiency(kNvLinkEfficiency);
+  local.set_latency_seconds(0.6e-6);
+  local.set_start_seconds(6.6e-6);
+  local.set_switch_reduces(gpu.switch_reduces);
+  proto::Link& network = *message.mutable_network();
+  network.set_kind(proto::Link::RDMA);
+  network.set_bytes_per_second(gpu.adapter_bytes_per_second *
+                               static_cast<double>(message.devices_per_node()));
+  network.set_efficiency(kNetworkEfficiency);
+  network.set_latency_seconds(2.7e-6);
+  network.set_start_seconds(6.6e-6);
+}
+
+void DescribeCpu(proto::Cluster& message) {
+  proto::Device& device = *message.mutable_device();
+  device.set_f32_flops_per_second(150e9);
+  device.set_f16_flops_per_second(150e9);
+  device.set_matmul_efficiency(0.8);
+  device.set_launch_seconds(1e-6);
+  // The core that computes also copies the messages.
+  device.set_overlap_slowdown(1);
+  message.mutable_local_link()->set_bytes_per_second(5e9);
+  message.mutable_local_link()->set_latency_seconds(10e-6);
+  message.mutable_network()->set_bytes_per_second(1.25e9);
+  message.mutable_network()->set_latency_seconds(50e-6);
+  message.mutable_network()->set_adapters(1);
+}
 
 proto::Cluster MessageOf(const Figures& figures, int64_t nodes, int64_t devices_per_node) {
   proto::Cluster message;
@@ -60,18 +144,12 @@ proto::Cluster MessageOf(const Figures& figures, int64_t nodes, int64_t devices_
   device.set_name(figures.name);
   device.set_memory_bytes(figures.memory_gib << 30);
   device.set_memory_bytes_per_second(figures.memory_bytes_per_second);
-  device.set_f32_flops_per_second(figures.f32_flops_per_second);
-  device.set_f16_flops_per_second(figures.f16_flops_per_second);
-  device.set_matmul_efficiency(figures.matmul_efficiency);
-  device.set_launch_seconds(figures.launch_seconds);
-  message.mutable_local_link()->set_bytes_per_second(figures.local_bytes_per_second);
-  message.mutable_local_link()->set_latency_seconds(figures.local_latency_seconds);
-  // Adapters come with GPUs, so a node with fewer has less bandwidth.
-  const double adapters = figures.name == "cpu" ? 1
-                                                : static_cast<double>(devices_per_node) /
-                                                      static_cast<double>(figures.devices_per_node);
-  message.mutable_network()->set_bytes_per_second(adapters * figures.network_bytes_per_second);
-  message.mutable_network()->set_latency_seconds(figures.network_latency_seconds);
+  if (figures.architecture == nullptr) {
+    DescribeCpu(message);
+  } else {
+    DescribeGpu(*figures.architecture, device);
+    DescribeGpuLinks(*figures.architecture, message);
+  }
   return message;
 }
 
@@ -86,7 +164,8 @@ absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
         absl::StrJoin(kPresets, ", ",
                       [](std::string* out, const Figures& preset) { out->append(preset.name); })));
   }
-  int64_t per_node = std::clamp<int64_t>(ranks, 1, figures->devices_per_node);
+  int64_t per_node = std::clamp<int64_t>(
+      ranks, 1, figures->architecture == nullptr ? Mesh::kMaxRanks : kGpusPerNode);
   int64_t nodes = (std::max<int64_t>(ranks, 1) - 1) / per_node + 1;
   if (name != text) {
     const std::vector<std::string_view> sizes = absl::StrSplit(text.substr(name.size() + 1), 'x');
