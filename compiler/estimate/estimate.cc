@@ -158,9 +158,12 @@ void AddTimes(const Plan& plan, const Cluster& cluster, const SimulatedStep& ste
   estimate.exposed_communication_seconds = std::max(0.0, busy - compute);
   if (estimate.step_seconds == 0) return;
 
-  estimate.mfu = plan.message().model_flops() /
-                 (estimate.step_seconds * static_cast<double>(plan.world_size()) *
-                  cluster.PeakFlops(MainMatMulType(step.timelines)));
+  const ElementType type = MainMatMulType(step.timelines);
+  double peak_flops = 0;
+  for (int64_t rank = 0; rank < plan.world_size(); ++rank) {
+    peak_flops += cluster.Kernels(rank).PeakFlops(type);
+  }
+  estimate.mfu = plan.message().model_flops() / (estimate.step_seconds * peak_flops);
   if (stage_busy.size() == 1) return;
   for (double seconds : stage_busy) {
     estimate.bubble_fraction +=
@@ -174,22 +177,28 @@ absl::StatusOr<Estimate> EstimatePlan(const Plan& plan, const Cluster& cluster,
                                       const EstimateOptions& options) {
   ABSL_ASSIGN_OR_RETURN(const SimulatedStep step, SimulateStep(plan, cluster, options));
   const std::vector<Timeline>& timelines = step.timelines;
-  const RooflineModel rooflines(cluster);
+  const RooflineModel rooflines(plan, cluster);
   const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
 
   Estimate estimate{.cluster_name = Printable(cluster.message().name()),
                     .ranks = plan.world_size(),
                     .mesh = AllAxes(plan),
-                    .device_memory_bytes = cluster.memory_bytes(),
                     .collectives = TrafficOf(plan, timelines, model),
                     .reshards = ReshardsOf(plan, timelines, model)};
   AddTimes(plan, cluster, step, estimate);
+  estimate.device_memory_bytes = cluster.memory_bytes(0);
   for (const plan::RankProgram& program : step.programs) {
-    estimate.peak_memory_bytes = std::max(estimate.peak_memory_bytes, program.arena_bytes);
+    const int64_t device_bytes = cluster.memory_bytes(program.rank);
+    estimate.fits = estimate.fits && program.arena_bytes <= device_bytes;
+    if (program.arena_bytes > estimate.peak_memory_bytes ||
+        (program.arena_bytes == estimate.peak_memory_bytes &&
+         device_bytes < estimate.device_memory_bytes)) {
+      estimate.peak_memory_bytes = program.arena_bytes;
+      estimate.device_memory_bytes = device_bytes;
+    }
     estimate.model_state_bytes =
         std::max(estimate.model_state_bytes, ModelStateBytes(plan, program.rank));
   }
-  estimate.fits = estimate.peak_memory_bytes <= estimate.device_memory_bytes;
   return estimate;
 }
 

@@ -62,7 +62,9 @@ struct Estimate {
   int64_t peak_memory_bytes = 0;
   // Parameters, a gradient for each trained one, and optimizer state.
   int64_t model_state_bytes = 0;
+  // The smallest among the ranks that have the peak.
   int64_t device_memory_bytes = 0;
+  // Whether every rank fits its own device.
   bool fits = true;
 
   // Sorted by kind, then axes.
@@ -77,6 +79,9 @@ struct EstimateOptions {
   // Visits every instruction of every call on every rank. By default, one rank stands for each
   // class of ir/plan/rank_classes.h, and one task for each passage of ir/plan/passages.h.
   bool every_rank = false;
+  // Whether what runs at once on a rank shares its links and processors. A passage is slowed as
+  // a whole, so with this `every_rank` may differ a little.
+  bool contention = true;
   // Default: the cluster's rooflines. See compiler/estimate/time_model.h.
   const TimeModel* time_model = nullptr;
 };

@@ -21,20 +21,23 @@ absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster
                      "; give a larger --cluster or a smaller mesh"));
   }
   SimulatedStep step;
+  const int64_t nodes = cluster.NodeOf(plan.world_size() - 1) + 1;
   step.classes = options.every_rank ? plan::RankClasses::EveryRank(plan)
-                                    : plan::RankClasses::OfStep(plan, cluster.devices_per_node());
+                                    : plan::RankClasses::OfStep(plan, cluster.devices_per_node(),
+                                                                cluster.NodeLabels(nodes));
   ABSL_ASSIGN_OR_RETURN(step.programs, plan::ClassPrograms(plan, step.classes));
   step.timelines = options.every_rank ? plan::Unroll(step.programs, plan::Phase::kStep)
                                       : plan::Condense(step.programs, step.classes);
   ABSL_RETURN_IF_ERROR(plan::FindPartners(step.classes, step.timelines));
-  const RooflineModel rooflines(cluster);
+  const RooflineModel rooflines(plan, cluster);
   const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
-  TaskTimes times(model);
+  TaskTimes times(model, cluster, options.contention);
   ABSL_RETURN_IF_ERROR(times.Simulate(step.timelines));
 
   for (const plan::Timeline& timeline : step.timelines) {
-    for (const plan::Task& task : timeline.tasks)
+    for (const plan::Task& task : timeline.tasks) {
       step.seconds = std::max(step.seconds, task.finish);
+    }
     step.busy.push_back({times.BusySeconds(timeline, /*kernels_only=*/true),
                          times.BusySeconds(timeline, /*kernels_only=*/false)});
   }

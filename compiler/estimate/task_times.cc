@@ -4,28 +4,82 @@
 #include <variant>
 
 #include "absl/status/status_macros.h"
+#include "proto/cluster.pb.h"
 
 namespace apcc {
+namespace {
+
+using plan::Task;
+using Span = std::pair<double, double>;
+
+bool IsCollective(const Task& task) {
+  return task.passage == nullptr &&
+         std::holds_alternative<plan::Collective>(task.instruction->operation);
+}
+
+// The result ascends, and no two of its spans touch.
+std::vector<Span> Merged(std::vector<Span> spans) {
+  std::ranges::sort(spans);
+  std::vector<Span> merged;
+  for (const auto& [start, finish] : spans) {
+    if (merged.empty() || merged.back().second < start) merged.emplace_back(start, finish);
+    merged.back().second = std::max(merged.back().second, finish);
+  }
+  return merged;
+}
+
+double Covered(std::vector<Span> spans) {
+  double seconds = 0;
+  for (const auto& [start, finish] : Merged(std::move(spans))) seconds += finish - start;
+  return seconds;
+}
+
+}  // namespace
 
 absl::Status TaskTimes::Simulate(std::vector<plan::Timeline>& timelines) {
+  std::vector<double> overlap_slowdowns;
   for (const plan::Timeline& timeline : timelines) {
+    overlap_slowdowns.push_back(cluster_.DeviceOf(timeline.program->rank).overlap_slowdown());
     for (const std::vector<plan::Passage>& passages : timeline.passages) {
       for (const plan::Passage& passage : passages) {
         ABSL_RETURN_IF_ERROR(Price(*timeline.program, passage));
       }
     }
   }
-  return plan::Simulate(timelines, [&](const plan::RankProgram& program, const plan::Task& task) {
-    if (task.passage != nullptr) return passages_.at(task.passage).seconds;
-    const auto [seconds, is_new] = instructions_.try_emplace(task.instruction);
-    if (is_new) seconds->second = model_.Seconds(*task.instruction, program.rank);
-    return seconds->second;
+  auto demand_of = [&](const plan::RankProgram& program, const Task& task) {
+    return DemandOf(program, task);
+  };
+  if (with_contention_) return SimulateContention(timelines, overlap_slowdowns, demand_of);
+  return plan::Simulate(timelines, [&](const plan::RankProgram& program, const Task& task) {
+    return demand_of(program, task).seconds;
   });
 }
 
 double TaskTimes::BusySeconds(const plan::Timeline& timeline, bool kernels_only) const {
+  std::vector<std::pair<Span, const Task*>> tasks;
+  for (const Task& task : timeline.tasks) {
+    if (task.finish == task.start || (kernels_only && IsCollective(task))) continue;
+    tasks.push_back({{task.start, task.finish}, &task});
+  }
+  std::ranges::sort(tasks);
   double busy = 0;
-  for (const auto& [start, finish] : BusySpans(timeline, kernels_only)) busy += finish - start;
+  // Takes the tasks in runs that overlap. Most passages stand alone, and need not be looked into.
+  for (size_t first = 0, end = 0; first < tasks.size(); first = end) {
+    auto [start, finish] = tasks[first].first;
+    for (end = first + 1; end < tasks.size() && tasks[end].first.first < finish; ++end) {
+      finish = std::max(finish, tasks[end].first.second);
+    }
+    if (!kernels_only) {
+      busy += finish - start;
+    } else if (end == first + 1) {
+      const plan::Passage* passage = tasks[first].second->passage;
+      busy += (finish - start) * (passage != nullptr ? passages_.at(passage).demand.kernels : 1);
+    } else {
+      Spans spans;
+      for (size_t i = first; i < end; ++i) AddKernelSpans(*tasks[i].second, spans);
+      busy += Covered(std::move(spans));
+    }
+  }
   return busy;
 }
 
@@ -33,33 +87,53 @@ absl::Status TaskTimes::Price(const plan::RankProgram& program, const plan::Pass
   std::vector<plan::Timeline> alone;
   alone.push_back(plan::UnrollOnce(program, passage.instructions));
   ABSL_RETURN_IF_ERROR(Simulate(alone));
-  passages_[&passage] = {alone[0].tasks.back().finish, BusySpans(alone[0], /*kernels_only=*/true),
-                         BusySpans(alone[0], /*kernels_only=*/false)};
+  const double seconds = alone[0].tasks.back().finish;
+  PassageTimes times{{.seconds = seconds}};
+  Spans collectives;
+  for (const Task& task : alone[0].tasks) {
+    if (task.finish == task.start) continue;
+    (IsCollective(task) ? collectives : times.kernels).emplace_back(task.start, task.finish);
+    const Demand own = DemandOf(program, task);
+    times.demand.local_link += own.local_link * own.seconds / seconds;
+    times.demand.network += own.network * own.seconds / seconds;
+  }
+  if (seconds > 0) {
+    times.kernels = Merged(std::move(times.kernels));
+    times.demand.kernels = Covered(times.kernels) / seconds;
+    times.demand.collectives = Covered(std::move(collectives)) / seconds;
+  }
+  passages_[&passage] = std::move(times);
   alone_[&passage] = std::move(alone[0]);
   return absl::OkStatus();
 }
 
-TaskTimes::Spans TaskTimes::BusySpans(const plan::Timeline& timeline, bool kernels_only) const {
-  Spans spans;
-  for (const plan::Task& task : timeline.tasks) {
-    if (task.finish == task.start) continue;
-    if (task.passage != nullptr) {
-      const PassageTimes& times = passages_.at(task.passage);
-      for (const auto& [start, finish] : kernels_only ? times.kernels : times.all) {
-        spans.emplace_back(task.start + start, task.start + finish);
-      }
-    } else if (!kernels_only ||
-               !std::holds_alternative<plan::Collective>(task.instruction->operation)) {
-      spans.emplace_back(task.start, task.finish);
-    }
+Demand TaskTimes::DemandOf(const plan::RankProgram& program, const Task& task) {
+  if (task.passage != nullptr) return passages_.at(task.passage).demand;
+  const auto [entry, is_new] = instructions_.try_emplace(task.instruction);
+  Demand& demand = entry->second;
+  if (!is_new) return demand;
+  demand.seconds = model_.Seconds(*task.instruction, program.rank);
+  if (IsCollective(task)) {
+    const TimeModel::LinkShares shares = model_.SharesOfLinks(*task.instruction, program.rank);
+    demand.collectives = 1;
+    demand.local_link = shares.local;
+    demand.network = shares.network;
+  } else {
+    demand.kernels = 1;
   }
-  std::ranges::sort(spans);
-  Spans merged;
-  for (const auto& [start, finish] : spans) {
-    if (merged.empty() || merged.back().second < start) merged.emplace_back(start, finish);
-    merged.back().second = std::max(merged.back().second, finish);
+  return demand;
+}
+
+void TaskTimes::AddKernelSpans(const Task& task, Spans& spans) const {
+  if (task.passage == nullptr) {
+    spans.emplace_back(task.start, task.finish);
+    return;
   }
-  return merged;
+  const PassageTimes& times = passages_.at(task.passage);
+  const double stretch = (task.finish - task.start) / times.demand.seconds;
+  for (const auto& [start, finish] : times.kernels) {
+    spans.emplace_back(task.start + start * stretch, task.start + finish * stretch);
+  }
 }
 
 }  // namespace apcc

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "compiler/estimate/contention.h"
 #include "compiler/estimate/time_model.h"
 #include "ir/plan/timeline.h"
 
@@ -14,9 +15,10 @@ namespace apcc {
 
 class TaskTimes {
  public:
-  explicit TaskTimes(const TimeModel& model) : model_(model) {}
+  TaskTimes(const TimeModel& model, const Cluster& cluster, bool with_contention)
+      : model_(model), cluster_(cluster), with_contention_(with_contention) {}
 
-  // As plan::Simulate.
+  // As SimulateContention, or without it as plan::Simulate.
   absl::Status Simulate(std::vector<plan::Timeline>& timelines);
   // Of a timeline that was simulated: for how long at least one kernel runs, or at least one
   // instruction of any kind.
@@ -27,20 +29,22 @@ class TaskTimes {
   }
 
  private:
-  // From start to finish. They ascend, and no two touch.
+  // From start to finish.
   using Spans = std::vector<std::pair<double, double>>;
   // Counted from the passage's start.
   struct PassageTimes {
-    double seconds = 0;
+    Demand demand;
     Spans kernels;
-    Spans all;
   };
 
   absl::Status Price(const plan::RankProgram& program, const plan::Passage& passage);
-  Spans BusySpans(const plan::Timeline& timeline, bool kernels_only) const;
+  Demand DemandOf(const plan::RankProgram& program, const plan::Task& task);
+  void AddKernelSpans(const plan::Task& task, Spans& spans) const;
 
   const TimeModel& model_;
-  absl::flat_hash_map<const plan::Instruction*, double> instructions_;
+  const Cluster& cluster_;
+  bool with_contention_;
+  absl::flat_hash_map<const plan::Instruction*, Demand> instructions_;
   absl::flat_hash_map<const plan::Passage*, PassageTimes> passages_;
   absl::flat_hash_map<const plan::Passage*, plan::Timeline> alone_;
 };

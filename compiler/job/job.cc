@@ -188,12 +188,20 @@ absl::StatusOr<Cluster> ClusterOf(const proto::Job& job, int64_t ranks) {
   proto::Cluster message = cluster.message();
   if (cluster.devices() < ranks) {
     return Invalid("the job has ", ranks, " ranks, but the cluster ", Quoted(message.name()),
-                   " has only ", message.nodes(), "x", message.devices_per_node(),
+                   " has only ", cluster.nodes(), "x", message.devices_per_node(),
                    " devices; give a larger --cluster or a smaller --mesh");
   }
   if (job.has_memory_bytes()) message.mutable_device()->set_memory_bytes(job.memory_bytes());
   if (job.has_network_gbps()) {
     message.mutable_network()->set_bytes_per_second(job.network_gbps() * kBytesPerGigabit);
+  }
+  for (proto::NodeGroup& group : *message.mutable_more_nodes()) {
+    if (job.has_memory_bytes() && group.has_device()) {
+      group.mutable_device()->set_memory_bytes(job.memory_bytes());
+    }
+    if (job.has_network_gbps() && group.has_network()) {
+      group.mutable_network()->set_bytes_per_second(message.network().bytes_per_second());
+    }
   }
   return Cluster::Create(std::move(message));
 }

@@ -73,7 +73,7 @@ double KernelPrices::PeakFlops(ElementType type) const {
   return type == proto::F16 || type == proto::BF16 ? f16_flops_ : f32_flops_;
 }
 
-// The expected largest of n normal values, to within 0.06 for any n up to a million.
+// The expected largest of n normal values, to within 5% for any n up to a million.
 double KernelPrices::PaceOfSlowest(int64_t devices) const {
   if (devices < 2) return 1;
   const double log = std::log(static_cast<double>(devices));
@@ -111,15 +111,17 @@ double KernelPrices::Attention(const AttentionShape& shape, ElementType type, do
   const auto by_values = static_cast<double>(shape.value_width);
   // The backward pass computes the scores again, and then two products for each forward one.
   const double per_score = 2 * (shape.backward ? 3 * by_keys + 2 * by_values : by_keys + by_values);
-  double flops = batch * per_score * ComputedScores(shape, tiles_.empty() ? 1 : kAttentionBlock);
+  double scores = batch * ComputedScores(shape, tiles_.empty() ? 1 : kAttentionBlock);
   if (!tiles_.empty()) {
     const auto rows = static_cast<double>(std::max(shape.queries, shape.keys));
     // Blocks are of unequal length and are handed out as processors come free, so only a first
     // wave that is not full is lost.
-    flops *= std::max(1.0, processors_ / (batch * std::ceil(rows / kAttentionBlock)));
+    scores *= std::max(1.0, processors_ / (batch * std::ceil(rows / kAttentionBlock)));
   }
   const double efficiency = shape.backward ? attention_backward_efficiency_ : attention_efficiency_;
-  return Kernel(flops / (PeakFlops(type) * efficiency), bytes);
+  return Kernel(scores * (per_score / (PeakFlops(type) * efficiency) +
+                          shape.operations_per_score * seconds_per_elementwise_),
+                bytes);
 }
 
 double KernelPrices::MemoryBound(double bytes, const ScalarWork& work) const {

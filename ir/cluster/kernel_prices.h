@@ -33,6 +33,8 @@ struct AttentionShape {
   int64_t window = 0;
   // The gradients of the queries, the keys and the values, instead of the result.
   bool backward = false;
+  // Elementwise, beside those of the softmax, as for dropout.
+  double operations_per_score = 0;
 };
 
 // Operations of a fused kernel, each counted once for every element.

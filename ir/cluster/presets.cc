@@ -61,7 +61,7 @@ constexpr double kConvolutionShare = 0.8;
 constexpr int64_t kSpecialFunctionLanes = 16;
 constexpr int64_t kGpusPerNode = 8;
 
-struct Figures {
+struct PresetFigures {
   std::string_view name;
   int64_t memory_gib;
   double memory_bytes_per_second;
@@ -69,7 +69,7 @@ struct Figures {
   const Architecture* architecture;
 };
 
-constexpr std::array<Figures, 6> kPresets = {{
+constexpr std::array<PresetFigures, 6> kPresets = {{
     {"a100-40g", 40, 1555e9, &kAmpere},
     {"a100", 80, 2039e9, &kAmpere},
     {"h100", 80, 3350e9, &kHopper},
@@ -125,8 +125,8 @@ void DescribeCpu(proto::Cluster& message) {
   device.set_f16_flops_per_second(150e9);
   device.set_matmul_efficiency(0.8);
   device.set_launch_seconds(1e-6);
-  // The core that computes also copies the messages.
-  device.set_overlap_slowdown(1);
+  // Cores copy the messages, and there may or may not be one to spare.
+  device.set_overlap_slowdown(0.5);
   message.mutable_local_link()->set_bytes_per_second(5e9);
   message.mutable_local_link()->set_latency_seconds(10e-6);
   message.mutable_network()->set_bytes_per_second(1.25e9);
@@ -134,7 +134,7 @@ void DescribeCpu(proto::Cluster& message) {
   message.mutable_network()->set_adapters(1);
 }
 
-proto::Cluster MessageOf(const Figures& figures, int64_t nodes, int64_t devices_per_node) {
+proto::Cluster MessageOf(const PresetFigures& figures, int64_t nodes, int64_t devices_per_node) {
   proto::Cluster message;
   message.set_format_version(kClusterFormatVersion);
   message.set_name(absl::StrCat(figures.name, ":", nodes, "x", devices_per_node));
@@ -157,12 +157,12 @@ proto::Cluster MessageOf(const Figures& figures, int64_t nodes, int64_t devices_
 
 absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
   const std::string_view name = text.substr(0, text.find(':'));
-  const auto* figures = std::ranges::find(kPresets, name, &Figures::name);
+  const auto* figures = std::ranges::find(kPresets, name, &PresetFigures::name);
   if (figures == kPresets.end()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "there is no cluster preset '", name, "'; give a Cluster file, or one of ",
         absl::StrJoin(kPresets, ", ",
-                      [](std::string* out, const Figures& preset) { out->append(preset.name); })));
+                      [](std::string* out, const PresetFigures& preset) { out->append(preset.name); })));
   }
   int64_t per_node = std::clamp<int64_t>(
       ranks, 1, figures->architecture == nullptr ? Mesh::kMaxRanks : kGpusPerNode);

@@ -298,8 +298,14 @@ class Refiner {
   std::set<std::pair<int, int>> twins_;
 };
 
-RankClasses ClassesOf(const Plan& plan, const Features& features, int64_t devices_per_node) {
+RankClasses ClassesOf(const Plan& plan, const Features& features, int64_t devices_per_node,
+                      absl::Span<const int> node_labels = {}) {
   RankPartition partition(plan, devices_per_node);
+  if (!node_labels.empty()) {
+    partition.Split(RankClasses::EveryRank(plan).representatives, [&](int64_t rank, Key& key) {
+      key.push_back(node_labels[rank / devices_per_node]);
+    });
+  }
   SplitByShapes(plan, features, partition);
   Refiner(plan, devices_per_node, partition).Refine(features);
   return partition.Classes();
@@ -311,8 +317,9 @@ RankClasses RankClasses::Of(const Plan& plan, int64_t devices_per_node) {
   return ClassesOf(plan, Features(plan, /*with_startup=*/true), devices_per_node);
 }
 
-RankClasses RankClasses::OfStep(const Plan& plan, int64_t devices_per_node) {
-  return ClassesOf(plan, Features(plan, /*with_startup=*/false), devices_per_node);
+RankClasses RankClasses::OfStep(const Plan& plan, int64_t devices_per_node,
+                                absl::Span<const int> node_labels) {
+  return ClassesOf(plan, Features(plan, /*with_startup=*/false), devices_per_node, node_labels);
 }
 
 RankClasses RankClasses::EveryRank(const Plan& plan) {

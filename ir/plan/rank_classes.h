@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "ir/plan/plan.h"
 
 namespace apcc::plan {
@@ -19,8 +20,10 @@ namespace apcc::plan {
 struct RankClasses {
   // By default all links are alike, as within one node.
   static RankClasses Of(const Plan& plan, int64_t devices_per_node = Mesh::kMaxRanks);
-  // Coarser classes, whose ranks may differ in start-up.
-  static RankClasses OfStep(const Plan& plan, int64_t devices_per_node = Mesh::kMaxRanks);
+  // Coarser classes, whose ranks may differ in start-up. If there are `node_labels`, one for each
+  // node, ranks under different labels are told apart.
+  static RankClasses OfStep(const Plan& plan, int64_t devices_per_node = Mesh::kMaxRanks,
+                            absl::Span<const int> node_labels = {});
   // A class for each rank.
   static RankClasses EveryRank(const Plan& plan);
 

@@ -44,8 +44,8 @@ TEST(LoopRuntimeTest, PassagesShortenTheTimelineAndKeepTheEstimate) {
     EXPECT_LT(2 * plan::Condense(programs, classes)[0].tasks.size(),
               plan::Unroll(programs, plan::Phase::kStep)[0].tasks.size());
 
-    const Estimate fast = MustEstimate(plan);
-    const Estimate plain = MustEstimate(plan, {.every_rank = true});
+    const Estimate fast = MustEstimate(plan, {.contention = false});
+    const Estimate plain = MustEstimate(plan, {.every_rank = true, .contention = false});
     const double tolerance = 1e-12 * plain.step_seconds;
     EXPECT_NEAR(fast.step_seconds, plain.step_seconds, tolerance);
     EXPECT_NEAR(fast.compute_seconds, plain.compute_seconds, tolerance);

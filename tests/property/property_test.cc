@@ -56,8 +56,8 @@ absl::Status Examine(const RandomCase& test) {
   }
   // Visiting one rank of each class must lose nothing.
   ABSL_RETURN_IF_ERROR(plan::Verify(plan, {.every_rank = true}));
-  const Estimate by_class = MustEstimate(plan);
-  const Estimate by_rank = MustEstimate(plan, {.every_rank = true});
+  const Estimate by_class = MustEstimate(plan, {.contention = false});
+  const Estimate by_rank = MustEstimate(plan, {.every_rank = true, .contention = false});
   if (std::abs(by_class.step_seconds - by_rank.step_seconds) <= 1e-12 * by_rank.step_seconds &&
       by_class.peak_memory_bytes == by_rank.peak_memory_bytes &&
       by_class.collectives == by_rank.collectives) {
