@@ -26,6 +26,7 @@ FactorChoice::FactorChoice(const Graph& graph) {
   std::vector<int> whole_factors;
   for (const Node& node : graph) {
     const int first_factor = static_cast<int>(ranges_.size());
+    first_factors_.push_back(first_factor);
     for (size_t f = 0; f < node.rule.sizes.size(); ++f) {
       const int factor = AddRange(node.rule.sizes[f]);
       if (node.rule.kinds[f] == FactorKind::kWhole) whole_factors.push_back(factor);
@@ -134,6 +135,17 @@ DimLayout FactorChoice::SplitInnermost(int node, int dim, const DimLayout& layou
   factors.back().axes.push_back(axis);
   parts.back() = DimLayout(factors);
   return DimLayout::Join(parts);
+}
+
+Shape FactorChoice::Pieces(int node, int factor) {
+  const Range& range = ranges_[Find(first_factors_[node] + factor)];
+  Shape pieces;
+  int64_t top = range.size;
+  for (size_t i = range.cuts.size(); i-- > 0; top = range.cuts[i]) {
+    pieces.push_back(top / range.cuts[i]);
+  }
+  pieces.push_back(top);
+  return pieces;
 }
 
 }  // namespace apcc::completion

@@ -23,6 +23,10 @@ class FactorChoice {
   // `layout` of that dimension, with its innermost factor split over `axis` too.
   DimLayout SplitInnermost(int node, int dim, const DimLayout& layout, const AxisRef& axis);
 
+  // The sizes of the pieces into which the graph's ops cut a factor of the node's rule, outermost
+  // first.
+  Shape Pieces(int node, int factor);
+
  private:
   // Dimensions and factors that are the same range of indices. A place in it is the product of the
   // sizes inside that place: 1 is the inner end, and `size` the outer.
@@ -53,6 +57,7 @@ class FactorChoice {
   std::vector<Nesting> nestings_;
   // The range of each node's first dimension. The others follow it.
   std::vector<int> first_dims_;
+  std::vector<int> first_factors_;
 };
 
 }  // namespace apcc::completion

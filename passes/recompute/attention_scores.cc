@@ -19,7 +19,7 @@ bool MultipliesActivations(const ForwardPass& forward, Operation* op) {
 
 bool IsExponential(Operation* op) {
   auto map = llvm::dyn_cast<MapOp>(op);
-  return map && map.getFunction() == proto::EXP;
+  return llvm::isa<SoftmaxOp>(op) || (map && map.getFunction() == proto::EXP);
 }
 
 // The ops on paths from `first` to other products of activations, with no product on the way.

@@ -9,30 +9,14 @@
 #include "passes/recompute/candidates.h"
 #include "passes/recompute/segments.h"
 #include "passes/reshard/reshard_plan.h"
+#include "passes/stages/op_habits.h"
+#include "passes/stages/training_costs.h"
 #include "passes/support/block_order.h"
 #include "passes/support/microbatches.h"
 #include "passes/weights/zero_settings.h"
 
 namespace apcc::stages {
 namespace {
-
-// The backward kernel has five products for the forward kernel's two.
-constexpr double kAttentionBackward = 2.5;
-
-int OptimizerSlots(proto::Optimizer::Kind kind) {
-  if (kind == proto::Optimizer::SGD) return 0;
-  return kind == proto::Optimizer::MOMENTUM ? 1 : 2;
-}
-
-bool IsFusible(Operation* op) {
-  return llvm::isa<MapOp, ReduceOp, Composite, TotalOp>(op) && !IsProduct(op);
-}
-
-// Whether fusion keeps the result out of memory.
-bool IsFusedAway(Operation* op) {
-  return IsFusible(op) &&
-         !AnyReader(op->getResult(0), [](Operation* reader) { return !IsFusible(reader); });
-}
 
 class Estimator {
  public:
@@ -192,15 +176,9 @@ class Estimator {
   }
 
   bool GradientReadsOperands(int n) const {
-    Operation* op = graph_[n].op;
-    if (auto reduce = llvm::dyn_cast<ReduceOp>(op)) return reduce.getKind() != proto::SUM;
-    auto map = llvm::dyn_cast<MapOp>(op);
-    if (!map) return IsProduct(op) || llvm::isa<SoftmaxOp, LogSumExpOp, NormalizeOp, WindowOp>(op);
-    if (map.getFunction() == proto::MUL) {
-      return llvm::all_of(graph_[n].operands, [&](int operand) { return has_gradient_[operand]; });
-    }
-    return !llvm::is_contained({proto::ADD, proto::SUB, proto::NEG, proto::CONVERT, proto::SELECT},
-                               map.getFunction());
+    return stages::GradientReadsOperands(
+        graph_[n].op,
+        llvm::all_of(graph_[n].operands, [&](int operand) { return has_gradient_[operand]; }));
   }
 
   // The value from which the backward pass has that of `n` again at no cost, or `n`.
