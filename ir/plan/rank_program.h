@@ -8,9 +8,11 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "ir/layout/region.h"
 #include "ir/layout/sharding.h"
@@ -154,6 +156,32 @@ struct Reblock {
   std::vector<Region> blocks;
 };
 
+// Immutable, and shared among copies: a list is as long as its group, and a model's layers repeat
+// the same few.
+class MessageList {
+ public:
+  using value_type = Message;
+  using const_iterator = absl::Span<const Message>::const_iterator;
+
+  MessageList() = default;
+  // NOLINTBEGIN(google-explicit-constructor): it stands in for a vector.
+  MessageList(std::vector<Message> messages)
+      : messages_(std::make_shared<const std::vector<Message>>(std::move(messages))) {}
+  operator const std::vector<Message>&() const { return *messages_; }
+  // NOLINTEND(google-explicit-constructor)
+
+  const Message* data() const { return messages_->data(); }
+  size_t size() const { return messages_->size(); }
+  bool empty() const { return messages_->empty(); }
+  const_iterator begin() const { return data(); }
+  const_iterator end() const { return data() + size(); }
+  const Message& operator[](size_t i) const { return (*messages_)[i]; }
+
+ private:
+  std::shared_ptr<const std::vector<Message>> messages_ =
+      std::make_shared<const std::vector<Message>>();
+};
+
 struct Collective {
   // What one tensor puts on the wire. Offsets count from the start of its input or output view.
   //   ALL_GATHER      `receives` has the block of each rank of the group, in the group's order.
@@ -164,8 +192,8 @@ struct Collective {
     int from = 0;
     int to = 0;
     int shift = 0;
-    std::vector<Message> sends;
-    std::vector<Message> receives;
+    MessageList sends;
+    MessageList receives;
   };
 
   proto::CollectiveKind kind = proto::ALL_REDUCE;

@@ -131,8 +131,11 @@ class Specializer {
       const Coordinates at = At(from.mesh);
       const int64_t count = ElementCount(from.LocalShape(at));
       if (count == 0) return move;
-      move.sends = {{RankLater(from.mesh, at, collective.axes, -int64_t{move.shift}), 0, count}};
-      move.receives = {{RankLater(from.mesh, at, collective.axes, move.shift), 0, count}};
+      auto whole_shard = [&](int64_t places) {
+        return std::vector<Message>{{RankLater(from.mesh, at, collective.axes, places), 0, count}};
+      };
+      move.sends = whole_shard(-int64_t{move.shift});
+      move.receives = whole_shard(move.shift);
     } else if (IsExchange(collective.kind)) {
       move.sends = ExchangeSends(from, to, rank_);
       move.receives = ExchangeReceives(from, to, rank_);
