@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
+#include "compiler/estimate/cells.h"
 #include "ir/plan/names.h"
-#include "nlohmann/json.hpp"
 #include "support/names/names.h"
 #include "support/table.h"
 
@@ -18,8 +18,6 @@ namespace apcc {
 namespace {
 
 constexpr size_t kListedReshards = 5;
-
-std::string Percent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
 std::string MeshText(const Estimate& estimate) {
   std::string ranks = absl::StrCat(estimate.ranks, estimate.ranks == 1 ? " rank" : " ranks");
@@ -30,14 +28,10 @@ std::string MeshText(const Estimate& estimate) {
   return absl::StrCat(absl::StrJoin(estimate.mesh, ",", axis_text), " (", ranks, ")");
 }
 
-std::string AxesText(const std::vector<std::string>& axes) {
-  return axes.empty() ? "-" : Printable(absl::StrJoin(axes, "+"));
-}
-
 std::string TrafficTable(const std::vector<Traffic>& collectives) {
   TableRows rows = {{"collective", "axes", "calls", "received"}};
   for (const Traffic& entry : collectives) {
-    rows.push_back({plan::CollectiveName(entry.kind), AxesText(entry.axes),
+    rows.push_back({plan::CollectiveName(entry.kind), AxesCell(entry.axes),
                     absl::StrCat(entry.count), FormatBytes(entry.bytes_received)});
   }
   return FormatTable(rows, 2);
@@ -47,18 +41,11 @@ std::string ReshardTable(absl::Span<const ReshardCost> reshards) {
   TableRows rows = {
       {"costliest reshards", "module", "collective", "axes", "calls", "received", "time"}};
   for (const ReshardCost& entry : reshards.subspan(0, kListedReshards)) {
-    rows.push_back({entry.name.empty() ? "-" : Printable(entry.name),
-                    entry.module.empty() ? "-" : Printable(entry.module),
-                    plan::CollectiveName(entry.kind), AxesText(entry.axes),
-                    absl::StrCat(entry.count), FormatBytes(entry.bytes_received),
-                    FormatSeconds(entry.seconds)});
+    rows.push_back({NameCell(entry.name), NameCell(entry.module), plan::CollectiveName(entry.kind),
+                    AxesCell(entry.axes), absl::StrCat(entry.count),
+                    FormatBytes(entry.bytes_received), FormatSeconds(entry.seconds)});
   }
-  std::string table = FormatTable(rows, 4);
-  if (reshards.size() > kListedReshards) {
-    absl::StrAppend(&table, "and ", reshards.size() - kListedReshards,
-                    " more, which --json lists\n");
-  }
-  return table;
+  return absl::StrCat(FormatTable(rows, 4), MoreInJson(reshards.size(), kListedReshards));
 }
 
 }  // namespace
@@ -78,43 +65,7 @@ std::string FormatSeconds(double seconds) {
   return absl::StrFormat("%.1f us", seconds * 1e6);
 }
 
-std::string EstimateJson(const Estimate& estimate) {
-  using Json = nlohmann::ordered_json;
-  Json mesh = Json::object();
-  for (const Mesh::Axis& axis : estimate.mesh) mesh[axis.name] = axis.size;
-  Json collectives = Json::array();
-  for (const Traffic& traffic : estimate.collectives) {
-    collectives.push_back({{"kind", plan::CollectiveName(traffic.kind)},
-                           {"axes", traffic.axes},
-                           {"count", traffic.count},
-                           {"bytes_received", traffic.bytes_received}});
-  }
-  Json reshards = Json::array();
-  for (const ReshardCost& reshard : estimate.reshards) {
-    reshards.push_back({{"name", reshard.name},
-                        {"module", reshard.module},
-                        {"kind", plan::CollectiveName(reshard.kind)},
-                        {"axes", reshard.axes},
-                        {"count", reshard.count},
-                        {"bytes_received", reshard.bytes_received},
-                        {"seconds", reshard.seconds}});
-  }
-  const Json json = {{"step_seconds", estimate.step_seconds},
-                     {"peak_memory_bytes", estimate.peak_memory_bytes},
-                     {"mesh", mesh},
-                     {"fits", estimate.fits},
-                     {"model_state_bytes", estimate.model_state_bytes},
-                     {"mfu", estimate.mfu},
-                     {"bubble_fraction", estimate.bubble_fraction},
-                     {"collectives", collectives},
-                     {"cluster", estimate.cluster_name},
-                     {"device_memory_bytes", estimate.device_memory_bytes},
-                     {"compute_seconds", estimate.compute_seconds},
-                     {"exposed_communication_seconds", estimate.exposed_communication_seconds},
-                     {"reshards", reshards}};
-  // By default, a name that is not UTF-8 would throw.
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string FormatPercent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
 std::string EstimateTables(const Estimate& estimate) {
   TableRows summary = {
@@ -124,9 +75,9 @@ std::string EstimateTables(const Estimate& estimate) {
       {"  compute", FormatSeconds(estimate.compute_seconds)},
       {"  exposed communication", FormatSeconds(estimate.exposed_communication_seconds)}};
   if (estimate.bubble_fraction > 0) {
-    summary.push_back({"  waiting for other stages", Percent(estimate.bubble_fraction)});
+    summary.push_back({"  waiting for other stages", FormatPercent(estimate.bubble_fraction)});
   }
-  summary.push_back({"model FLOPs utilization", Percent(estimate.mfu)});
+  summary.push_back({"model FLOPs utilization", FormatPercent(estimate.mfu)});
   summary.push_back({"peak memory", absl::StrCat(FormatBytes(estimate.peak_memory_bytes), " of ",
                                                  FormatBytes(estimate.device_memory_bytes),
                                                  estimate.fits ? "" : ", does not fit")});

@@ -5,19 +5,28 @@
 #include <cstdint>
 #include <string>
 
+#include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
+#include "compiler/estimate/memory.h"
 
 namespace apcc {
 
 // One JSON object on one line, with no newline at its end.
-std::string EstimateJson(const Estimate& estimate);
+std::string EstimateJson(const Estimate& estimate, const MemoryEstimate* memory = nullptr,
+                         const Communication* communication = nullptr);
 // Aligned tables with units. Every line ends in a newline.
 std::string EstimateTables(const Estimate& estimate);
+std::string MemoryTables(const MemoryEstimate& memory);
+std::string CommunicationTables(const Communication& communication);
+// By how much, and what would help, in one sentence without its full stop.
+std::string DoesNotFitText(const MemoryEstimate& memory);
 
 // "512 B", "1.50 GiB".
 std::string FormatBytes(int64_t bytes);
 // "12.3 us", "4.56 ms", "1.20 s".
 std::string FormatSeconds(double seconds);
+// "41.2%".
+std::string FormatPercent(double share);
 
 }  // namespace apcc
 

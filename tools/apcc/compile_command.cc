@@ -81,7 +81,7 @@ class CompileCommand : public Command {
                                      LayoutTable(plan.message(), plan.shardings()), "\n")));
     }
     console.Warnings(IdleAxisWarnings(plan));
-    return PrintEstimate(estimate, json_, console);
+    return PrintEstimate(plan, cluster, estimate, json_, console);
   }
 
  private:

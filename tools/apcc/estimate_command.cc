@@ -18,11 +18,15 @@ class EstimateCommand : public Command {
             {{"OPTIONS",
               {PlanArgument(plan_path_),
                SwitchFlag({"--eval", "", "Price the program that `run --eval` runs"}, evaluation_),
+               SwitchFlag({"--communication", "",
+                           "List each collective, and a histogram of message sizes"},
+                          communication_),
                JsonFlag(json_)}},
              cluster_.Declare("the one that it was compiled for"),
              trace_.Declare()},
             R"(
   apcc estimate gpt2.plan
+  apcc estimate gpt2.plan --communication
   apcc estimate gpt2.plan --cluster h100:4x8 --network-gbps 400 --json)"};
   }
 
@@ -34,7 +38,10 @@ class EstimateCommand : public Command {
     ABSL_ASSIGN_OR_RETURN(const Cluster cluster, cluster_.ClusterFor(plan));
     ABSL_RETURN_IF_ERROR(trace_.Write(plan, {plan_path_, cluster_.name()}, cluster, console));
     ABSL_ASSIGN_OR_RETURN(const Estimate estimate, EstimatePlan(plan, cluster));
-    return PrintEstimate(estimate, json_, console);
+    if (!communication_) return PrintEstimate(plan, cluster, estimate, json_, console);
+    ABSL_ASSIGN_OR_RETURN(const StepTrace step, StepTrace::Simulate(plan, cluster));
+    const Communication communication = ExplainCommunication(plan, step);
+    return PrintEstimate(plan, cluster, estimate, json_, console, &communication);
   }
 
  private:
@@ -42,6 +49,7 @@ class EstimateCommand : public Command {
   ClusterFlags cluster_;
   TraceFlags trace_;
   bool evaluation_ = false;
+  bool communication_ = false;
   bool json_ = false;
 };
 

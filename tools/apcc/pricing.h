@@ -3,13 +3,16 @@
 #define APCC_TOOLS_APCC_PRICING_H_
 
 #include "absl/status/status.h"
+#include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
 #include "tools/apcc/console.h"
 
 namespace apcc::cli {
 
-// Also warns if the plan does not fit.
-absl::Status PrintEstimate(const Estimate& estimate, bool json, Console& console);
+// With what its memory holds. Also warns if the plan does not fit, and says what would help.
+absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
+                           bool json, Console& console,
+                           const Communication* communication = nullptr);
 
 }  // namespace apcc::cli
 
