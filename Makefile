@@ -20,6 +20,7 @@ demo: ## Compile a small GPT for 4 ranks and train it
 
 test: build ## Run the unit, lit and end-to-end tests
 	$(BAZEL) test //...
+	-tools/chromium.sh --install
 	$(PYTHON) -m pytest
 
 onnx-cases: ## Run ONNX's node cases, from the folder or archive CASES=PATH

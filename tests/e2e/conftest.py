@@ -1,5 +1,6 @@
 """The exports that several files use. Exporting is slow, so each happens once in a run."""
 
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cache
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from tests.e2e import models, toolkit
+from tests.e2e.browser import FIND_CHROMIUM, Browser
 from tests.e2e.jobs import Job
 from tests.e2e.problem import MOMENTUM, Problem
 from tools.reference import zoo
@@ -74,6 +76,15 @@ def exported(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Proble
         return Problem.export(folder, built.model, built.data, BATCH, **built.export_options)
 
     return export
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Browser]:
+    found = subprocess.run([FIND_CHROMIUM], capture_output=True, text=True, check=False)
+    if found.returncode != 0:
+        pytest.skip(found.stderr)
+    with closing(Browser(found.stdout.strip(), tmp_path_factory.mktemp("chromium"))) as started:
+        yield started
 
 
 @pytest.fixture

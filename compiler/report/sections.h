@@ -1,0 +1,31 @@
+// The data of each section of a plan's page. The script of the same name in web/ draws it.
+#ifndef APCC_COMPILER_REPORT_SECTIONS_H_
+#define APCC_COMPILER_REPORT_SECTIONS_H_
+
+#include "compiler/estimate/estimate.h"
+#include "compiler/estimate/memory.h"
+#include "compiler/estimate/step_trace.h"
+#include "ir/plan/plan.h"
+#include "ir/plan/trace.h"
+#include "support/json_writer.h"
+
+namespace apcc::report {
+
+// Each writes one JSON value.
+void WriteTime(const StepTrace& step, JsonWriter& json);
+// `detail` is the rank whose instructions are shown.
+void WriteSchedule(const plan::Plan& plan, const StepTrace& step, const plan::RankTrace& detail,
+                   JsonWriter& json);
+// `tightest` is the trace of the rank of memory.Tightest().
+void WriteMemory(const plan::Plan& plan, const MemoryEstimate& memory,
+                 const plan::RankTrace& tightest, double step_seconds, JsonWriter& json);
+void WriteModules(const plan::Plan& plan, const StepTrace& step, JsonWriter& json);
+void WriteCommunication(const plan::Plan& plan, const StepTrace& step, const Estimate& estimate,
+                        JsonWriter& json);
+
+// In whole nanoseconds, which take fewer digits.
+double Rounded(double seconds);
+
+}  // namespace apcc::report
+
+#endif  // APCC_COMPILER_REPORT_SECTIONS_H_

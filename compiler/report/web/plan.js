@@ -1,0 +1,10 @@
+// The page of `apcc report`.
+
+showPage(data.settings, [
+  verdictSection(),
+  timeSection(),
+  scheduleSection(),
+  memorySection(),
+  modulesSection(),
+  communicationSection(),
+]);

@@ -1,0 +1,69 @@
+"""`apcc export --to job` writes a job that compiles to the same plan."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.e2e import models
+from tests.e2e.problem import Problem
+from tools.reference.cli import ApccError, apcc, compile_plan
+from tools.reference.gpt2 import SHARD_FLAGS
+
+
+def round_trip(model, folder, *flags, name="job", between=lambda: None):
+    """Returns the job's text."""
+    job = folder / "elsewhere" / name
+    job.parent.mkdir()
+    compile_plan(model, folder / "first.plan", *flags)
+    apcc("export", folder / "first.plan", "--to", "job", "-o", job)
+    between()
+    compile_plan(model, folder / "second.plan", "--job", job)
+    assert (folder / "second.plan").read_bytes() == (folder / "first.plan").read_bytes()
+    return job.read_text()
+
+
+def test_an_entry_takes_a_line(dynamic_gpt2, tmp_path):
+    lines = round_trip(
+        dynamic_gpt2.model_file,
+        tmp_path,
+        *("--mesh", "pp=2,dp=2,tp=2", *SHARD_FLAGS, "--dim", "seq=8", "--dim", "batch=8"),
+        *("--pipeline", "pp", "--microbatches", 2, "--zero", 0, "--cluster", "a100:1x8"),
+        *("--optimizer", "adamw", "--lr", "0.30000000000000004", "--precision", "bf16"),
+    ).splitlines()
+    assert 'shard { pattern: "x" spec: "dp,_" }' in lines
+    assert "optimizer { kind: ADAMW lr: 0.30000000000000004 }" in lines
+    assert len(lines) < 25
+
+
+def test_several_meshes_as_json(two_mesh, tmp_path):
+    job = Path(__file__).with_name("two_meshes.textproto")
+    text = round_trip(two_mesh.model_file, tmp_path, "--job", job, name="job.json")
+    assert [mesh["name"] for mesh in json.loads(text)["meshes"]] == ["A", "B"]
+
+
+def test_the_cluster_file_may_be_gone(mlp, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster = Path("mine.cluster")
+    cluster.write_text(
+        "nodes: 1 devices_per_node: 1 device { memory_bytes: 1000000000 "
+        "memory_bytes_per_second: 1e9 f32_flops_per_second: 1e9 f16_flops_per_second: 1e9 }"
+    )
+    flags = ("--cluster", cluster, "--memory", "1MiB")
+    assert "custom_cluster" in round_trip(mlp.model_file, tmp_path, *flags, between=cluster.unlink)
+
+
+def test_what_the_export_froze_is_listed_once(tmp_path):
+    model = models.mlp()
+    name, parameter = next(model.named_parameters())
+    parameter.requires_grad_(False)
+    problem = Problem.export(tmp_path, model, models.mlp_data(), models.MLP_BATCH)
+    assert round_trip(problem.model_file, tmp_path, "--optimizer", "sgd").count(name) == 1
+
+
+@pytest.mark.parametrize(("target", "message"), [("torch", "not built yet"), ("tf", "is not job")])
+def test_other_targets_are_refused(mlp_plan, tmp_path, target, message):
+    with pytest.raises(ApccError, match=message) as error:
+        apcc("export", mlp_plan, "--to", target, "-o", tmp_path / "out")
+    assert error.value.status == 2
+    assert list(tmp_path.iterdir()) == []
