@@ -125,6 +125,10 @@ int64_t ExcessBytes(const plan::Plan& plan) {
 // Cuts rest on estimates. Where those fit and the plan does not, it is cut again for less memory.
 absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
                                    const CompileOptions& options) {
+  if (job.has_search()) {
+    return absl::InvalidArgumentError(
+        "the job asks for a search; give it to Search, not to Compile");
+  }
   mlir::DefaultTimingManager timer;
   timer.setEnabled(options.time_passes);
   mlir::TimingScope timing = timer.getRootScope();

@@ -9,12 +9,17 @@
 
 namespace apcc {
 
-void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
-  const std::string settings = JobToOption(job);
+void AddForwardPasses(mlir::PassManager& passes, const proto::Job& job) {
   mlir::OpPassManager& program = passes.nest<ProgramOp>();
   program.addPass(createSimplifyPass());
   program.addPass(createRecognizePass({job.attention() == proto::Job::FUSED}));
-  program.addPass(createPrecisionPass({settings}));
+  program.addPass(createPrecisionPass({JobToOption(job)}));
+}
+
+void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
+  AddForwardPasses(passes, job);
+  const std::string settings = JobToOption(job);
+  mlir::OpPassManager& program = passes.nest<ProgramOp>();
   program.addPass(createMicrobatchPass({settings}));
   program.addPass(createCompletePass(
       {ClusterToOption(cluster), job.sequence_parallel(), /*explain=*/true, settings}));

@@ -8,6 +8,8 @@
 
 namespace apcc {
 
+// The first of AddLayoutPasses, which depend on no mesh.
+void AddForwardPasses(mlir::PassManager& passes, const proto::Job& job);
 // The forward pass, as whole tensors with shardings: what is computed, and where.
 void AddLayoutPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster);
 // The whole step, in primitives that are right on shards.

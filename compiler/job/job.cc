@@ -150,6 +150,11 @@ absl::Status ValidateJob(const proto::Job& job) {
   if (!proto::Job::Attention_IsValid(job.attention())) {
     return Invalid("`attention` is ", job.attention(), "; it must be FUSED or UNFUSED");
   }
+  if (job.search().has_seconds() && !(job.search().seconds() > 0)) {
+    return Invalid("--search-seconds is ", job.search().seconds(), "; it must be positive");
+  }
+  // The search will make the mesh, with the axes that the job names.
+  if (job.has_search() && job.meshes().empty()) return ValidateCounts(job);
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   ABSL_RETURN_IF_ERROR(ValidateSequenceAxis(job.sequence_parallel(), meshes));
   ABSL_RETURN_IF_ERROR(ValidatePipeline(job, meshes));

@@ -114,10 +114,14 @@ absl::Status ValidateMesh(const proto::ModuleSettings& module, const proto::Pipe
 
 }  // namespace
 
+absl::Status ValidateCounts(const proto::Job& job) {
+  ABSL_RETURN_IF_ERROR(ValidateMicrobatches(job.microbatches()));
+  return ValidateSchedule(job.pipeline());
+}
+
 absl::Status ValidatePipeline(const proto::Job& job, absl::Span<const Mesh> meshes) {
   const proto::Pipeline& pipeline = job.pipeline();
-  ABSL_RETURN_IF_ERROR(ValidateMicrobatches(job.microbatches()));
-  ABSL_RETURN_IF_ERROR(ValidateSchedule(pipeline));
+  ABSL_RETURN_IF_ERROR(ValidateCounts(job));
   ABSL_ASSIGN_OR_RETURN(const int64_t workers, SizeOfAxis(pipeline.axis(), meshes));
   if (workers > 1) ABSL_RETURN_IF_ERROR(CheckSplitsNothing(job, pipeline.axis()));
   for (const proto::ModuleSettings& module : job.modules()) {

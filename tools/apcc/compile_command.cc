@@ -11,6 +11,7 @@
 #include "tools/apcc/layout_table.h"
 #include "tools/apcc/model_flags.h"
 #include "tools/apcc/pricing.h"
+#include "tools/apcc/search_output.h"
 
 namespace apcc::cli {
 namespace {
@@ -57,6 +58,9 @@ class CompileCommand : public Command {
   # Inference on one rank.
   apcc compile model.onnx --dim batch=8 -o model.plan
 
+  # Training on 64 H100s, laid out by the search.
+  apcc compile model.onnx --cluster h100:8x8 --optimizer adamw --auto -o model.plan
+
   # GPT-2, trained with data and tensor parallelism.
   apcc compile gpt2.onnx --mesh dp=2,tp=2 --shard 'x=dp,_' --shard 'labels=dp,_' \
       --shard '*.c_attn.weight=_,tp' --shard '*.c_fc.weight=_,tp' \
@@ -78,10 +82,12 @@ class CompileCommand : public Command {
     if (!json_) {
       ABSL_RETURN_IF_ERROR(
           console.Print(absl::StrCat("Wrote ", plan_path_, ": ", Describe(compiled), ".\n\n",
+                                     compiled.search ? SearchText(*compiled.search) + "\n" : "",
                                      LayoutTable(plan.message(), plan.shardings()), "\n")));
     }
-    console.Warnings(IdleAxisWarnings(plan));
-    return PrintEstimate(plan, cluster, estimate, json_, console);
+    if (!compiled.search) console.Warnings(IdleAxisWarnings(plan));
+    return PrintEstimate(plan, cluster, estimate, json_, console, /*communication=*/nullptr,
+                         compiled.search ? SearchJson(*compiled.search) : "");
   }
 
  private:

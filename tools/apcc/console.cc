@@ -1,6 +1,8 @@
 #include "tools/apcc/console.h"
 
-#include <ostream>
+#include <unistd.h>
+
+#include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -34,6 +36,11 @@ void Console::Notes(absl::Span<const std::string> notes) {
 
 void Console::Warnings(absl::Span<const std::string> warnings) {
   for (const std::string& warning : warnings) Diagnose("warning", warning);
+}
+
+void Console::Progress(std::string_view text) {
+  if (&err_ != &std::cerr || isatty(STDERR_FILENO) == 0) return;
+  err_ << "\r\x1b[K" << Printable(text) << std::flush;
 }
 
 void Console::Error(std::string_view message) { Diagnose("error", message); }

@@ -25,6 +25,8 @@ class Console {
   void Notes(absl::Span<const std::string> notes);
   void Warnings(absl::Span<const std::string> warnings);
   void Error(std::string_view message);
+  // Shown on a terminal only, in place of the last one. Empty text takes that away.
+  void Progress(std::string_view text);
 
  private:
   absl::Status Flush();

@@ -101,6 +101,14 @@ std::vector<FlagGroup> JobFlags::Declare() {
                  bucket_bytes_),
         SwitchFlag({"--no-overlap", "", "Do not overlap communication with compute"},
                    no_overlap_)}},
+      {"SEARCH",
+       {SwitchFlag({"--auto", "",
+                    "Searches for whatever the other flags leave open. Without --mesh, it uses all "
+                    "of --cluster"},
+                   search_),
+        NumberFlag({"--search-seconds", "S",
+                    "Bounds the search's time. Without it, the same input gives the same plan"},
+                   search_seconds_)}},
       {"PARAMETERS AND OUTPUTS",
        {RepeatedFlag({"--parameters", "GLOB",
                       "Marks graph inputs as parameters, in a file without weights. Repeatable"},
@@ -126,6 +134,8 @@ absl::StatusOr<proto::Job> JobFlags::Job() const {
     ABSL_ASSIGN_OR_RETURN(job, ReadJob(job_path_));
   }
   if (search_) job.mutable_search();
+  if (search_seconds_ && !job.has_search()) return Invalid("--search-seconds needs --auto");
+  if (search_seconds_) job.mutable_search()->set_seconds(*search_seconds_);
   ABSL_RETURN_IF_ERROR(ApplyDims(job));
   ABSL_RETURN_IF_ERROR(ApplyMesh(job));
   ABSL_RETURN_IF_ERROR(ApplyShards(job));

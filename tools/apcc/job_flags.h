@@ -60,6 +60,7 @@ class JobFlags {
   std::optional<int64_t> bucket_bytes_;
   bool no_overlap_ = false;
   bool search_ = false;
+  std::optional<double> search_seconds_;
 
   std::vector<std::string> parameters_;
   std::vector<std::string> initializers_;

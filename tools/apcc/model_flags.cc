@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/model_file.h"
+#include "tools/apcc/search_output.h"
 
 namespace apcc::cli {
 
@@ -40,17 +41,36 @@ absl::StatusOr<Problem> ModelFlags::Load(Console& console) const {
   return Problem{std::move(model.program), std::move(job)};
 }
 
+absl::Status ModelFlags::CannotCompile(const absl::Status& cause) const {
+  return {cause.code(), absl::StrCat("cannot compile ", model_path_, ": ", cause.message())};
+}
+
 absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
   ABSL_ASSIGN_OR_RETURN(auto problem, Load(console));
   auto& [program, job] = problem;
-  absl::StatusOr<plan::Plan> plan = Compile(program, job, options_);
-  if (!plan.ok()) {
-    return absl::Status(plan.status().code(), absl::StrCat("cannot compile ", model_path_, ": ",
-                                                           plan.status().message()));
+  std::optional<SearchResult> search;
+  if (job.has_search()) {
+    auto progress = [&](const SearchProgress& state) {
+      console.Progress(SearchProgressText(state));
+    };
+    absl::StatusOr<SearchResult> found =
+        Search(program, job, {.progress = progress, .compile = options_});
+    console.Progress("");
+    if (!found.ok()) return CannotCompile(found.status());
+    if (!found->refusals.empty()) {
+      console.Notes(
+          {absl::StrCat("the compiler refused ", Counted(std::ssize(found->refusals), "candidate"),
+                        ", such as ", found->refusals.front())});
+    }
+    if (!found->estimate.fits) return NothingFits(*found);
+    job = found->plan.message().job();
+    search = *std::move(found);
   }
+  absl::StatusOr<plan::Plan> plan = search ? search->plan : Compile(program, job, options_);
+  if (!plan.ok()) return CannotCompile(plan.status());
   const auto& notes = plan->message().notes();
   console.Notes(std::vector<std::string>(notes.begin(), notes.end()));
-  return Compiled{std::move(program), std::move(job), *std::move(plan)};
+  return Compiled{std::move(program), std::move(job), *std::move(plan), std::move(search)};
 }
 
 }  // namespace apcc::cli

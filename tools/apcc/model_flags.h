@@ -2,11 +2,13 @@
 #ifndef APCC_TOOLS_APCC_MODEL_FLAGS_H_
 #define APCC_TOOLS_APCC_MODEL_FLAGS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/compile.h"
+#include "compiler/search/search.h"
 #include "tools/apcc/console.h"
 #include "tools/apcc/job_flags.h"
 
@@ -21,6 +23,8 @@ struct Compiled {
   proto::Program program;
   proto::Job job;
   plan::Plan plan;
+  // If the flags asked for one. `job` is then what it found.
+  std::optional<SearchResult> search;
 };
 
 class ModelFlags {
@@ -37,6 +41,8 @@ class ModelFlags {
   absl::StatusOr<Compiled> CompileModel(Console& console) const;
 
  private:
+  absl::Status CannotCompile(const absl::Status& cause) const;
+
   std::string model_path_;
   JobFlags job_;
   CompileOptions options_;

@@ -26,10 +26,16 @@ std::string NarrowMarginText(const MemoryEstimate& memory, const Cluster& cluste
 }  // namespace
 
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
-                           bool json, Console& console, const Communication* communication) {
+                           bool json, Console& console, const Communication* communication,
+                           std::string_view search_json) {
   ABSL_ASSIGN_OR_RETURN(const MemoryEstimate memory, ExplainMemory(plan, cluster));
   if (memory.Tightest().ExcessBytes() > 0) console.Warnings({DoesNotFitText(memory)});
-  if (json) return console.PrintJson(EstimateJson(estimate, &memory, communication));
+  if (json) {
+    std::string object = EstimateJson(estimate, &memory, communication);
+    if (!search_json.empty())
+      object.insert(object.size() - 1, absl::StrCat(",\"search\":", search_json));
+    return console.PrintJson(object);
+  }
   std::string text =
       absl::StrCat("Estimates for one step, not measurements:\n", EstimateTables(estimate), "\n",
                    MemoryTables(memory), NarrowMarginText(memory, cluster));

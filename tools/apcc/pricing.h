@@ -2,6 +2,8 @@
 #ifndef APCC_TOOLS_APCC_PRICING_H_
 #define APCC_TOOLS_APCC_PRICING_H_
 
+#include <string_view>
+
 #include "absl/status/status.h"
 #include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
@@ -12,7 +14,8 @@ namespace apcc::cli {
 // With what its memory holds. Also warns if the plan does not fit, and says what would help.
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
                            bool json, Console& console,
-                           const Communication* communication = nullptr);
+                           const Communication* communication = nullptr,
+                           std::string_view search_json = "");
 
 }  // namespace apcc::cli
 

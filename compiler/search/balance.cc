@@ -1,0 +1,67 @@
+#include "compiler/search/balance.h"
+
+#include <algorithm>
+#include <set>
+
+namespace apcc::search {
+namespace {
+
+constexpr int kBisections = 24;
+
+// Joins stretches, so that none begins with more than `widest` bytes.
+std::vector<Stretch> Joined(const Model& model, double widest) {
+  std::vector<Stretch> joined;
+  for (const Stretch& stretch : model.stretches) {
+    if (joined.empty() || stretch.arriving_bytes <= widest) joined.emplace_back();
+    joined.back().flops += stretch.flops;
+    joined.back().parameters += stretch.parameters;
+  }
+  return joined;
+}
+
+std::vector<Stretch> Packed(const std::vector<Stretch>& stretches, double most_flops) {
+  std::vector<Stretch> stages(1);
+  for (const Stretch& stretch : stretches) {
+    if (stages.back().flops + stretch.flops > most_flops) stages.emplace_back();
+    stages.back().flops += stretch.flops;
+    stages.back().parameters += stretch.parameters;
+  }
+  return stages;
+}
+
+}  // namespace
+
+std::vector<Balance> FindBalances(const Model& model, int64_t stages) {
+  if (stages == 1) return {Balance()};
+  if (std::ssize(model.stretches) < stages) return {};
+  std::vector<double> widths;
+  Stretch total;
+  for (const Stretch& stretch : model.stretches) {
+    if (&stretch != &model.stretches.front()) widths.push_back(stretch.arriving_bytes);
+    total = {total.flops + stretch.flops, total.parameters + stretch.parameters};
+  }
+  std::ranges::sort(widths);
+
+  std::vector<Balance> balances;
+  for (const double widest :
+       std::set{widths[widths.size() / 5], widths[widths.size() / 2], widths.back()}) {
+    const std::vector<Stretch> joined = Joined(model, widest);
+    if (std::ssize(joined) < stages) continue;
+    double low = std::ranges::max(joined, {}, &Stretch::flops).flops;
+    double high = total.flops;
+    for (int i = 0; i < kBisections; ++i) {
+      const double middle = (low + high) / 2;
+      (std::ssize(Packed(joined, middle)) <= stages ? high : low) = middle;
+    }
+    const double parameters =
+        std::ranges::max(Packed(joined, high), {}, &Stretch::parameters).parameters;
+    const auto count = static_cast<double>(stages);
+    const Balance balance{std::max(1.0, high * count / std::max(total.flops, 1.0)),
+                          std::max(1.0, parameters * count / std::max(total.parameters, 1.0)),
+                          widest};
+    if (balances.empty() || balance.time < balances.back().time) balances.push_back(balance);
+  }
+  return balances;
+}
+
+}  // namespace apcc::search

@@ -1,0 +1,203 @@
+#include "compiler/search/candidates.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "compiler/search/open_settings.h"
+
+namespace apcc::search {
+namespace {
+
+// Forecasts of memory err, so a mesh keeps its best few for each of these shares of the limit.
+constexpr std::array<double, 4> kLimitShares = {1, 1.12, 0.85, 0.6};
+constexpr size_t kMeshesToRefine = 8;
+constexpr size_t kMostLayoutsOfAMesh = 20000;
+
+// Two axes with one strategy are as good as a larger one, and only one can split the sequence.
+bool IsRedundant(const MeshLayout& mesh) {
+  for (size_t a = 0; a < mesh.size(); ++a) {
+    for (size_t b = 0; b < a; ++b) {
+      if (mesh[a].layout == nullptr || mesh[b].layout == nullptr) continue;
+      const Strategy& inner = mesh[a].layout->strategy;
+      const Strategy& outer = mesh[b].layout->strategy;
+      if (inner.sequence_parallel && outer.sequence_parallel) return true;
+      if (mesh[a].name.empty() && mesh[b].name.empty() && inner.places == outer.places) return true;
+    }
+  }
+  return false;
+}
+
+// What is too much, and then the time.
+std::pair<double, double> Merit(const Candidate& candidate, double limit, const proto::Job& job) {
+  const Outlook outlook = candidate.forecast.Within(limit, job);
+  return {std::max(0.0, outlook.bytes - limit), outlook.seconds};
+}
+
+}  // namespace
+
+Explorer::Explorer(const Problem& problem, std::function<bool()> should_stop)
+    : problem_(problem),
+      should_stop_(std::move(should_stop)),
+      strategies_(problem),
+      links_(problem.cluster, problem.devices),
+      safe_seconds_(HUGE_VAL) {}
+
+const std::vector<Balance>& Explorer::BalancesOf(int64_t stages) {
+  const auto [entry, is_new] = balances_.try_emplace(stages);
+  if (is_new) entry->second = FindBalances(problem_.model, stages);
+  return entry->second;
+}
+
+absl::Status Explorer::Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>& bounded) {
+  while (axis < mesh.size() && (!mesh[axis].Splits() || mesh[axis].layout != nullptr)) ++axis;
+  if (axis < mesh.size()) {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<const AxisLayout*> layouts,
+                          strategies_.For(mesh[axis]));
+    const size_t before = bounded.size();
+    for (const AxisLayout* layout : layouts) {
+      if (bounded.size() - before > kMostLayoutsOfAMesh) break;
+      mesh[axis].layout = layout;
+      ABSL_RETURN_IF_ERROR(Bound(mesh, axis + 1, bounded));
+    }
+    mesh[axis].layout = nullptr;
+  } else if (!IsRedundant(mesh)) {
+    const WorkModel work(problem_, mesh, links_);
+    const Forecaster forecaster(problem_, mesh, work, links_);
+    const double excess =
+        forecaster.LeastBytes() - static_cast<double>(problem_.cluster.memory_bytes());
+    bounded.push_back({{std::max(0.0, excess), forecaster.LeastSeconds(work)}, mesh});
+  }
+  return absl::OkStatus();
+}
+
+void Explorer::RankInOrder(std::vector<Bounded> bounded, size_t most) {
+  std::ranges::stable_sort(bounded, {}, &Bounded::bound);
+  const double margin = problem_.IsSmall() ? 3 : 1.05;
+  for (size_t i = 0; i < std::min(bounded.size(), most); ++i) {
+    const auto [excess, seconds] = bounded[i].bound;
+    if (seconds > margin * safe_seconds_ || (excess > 0 && std::isfinite(safe_seconds_))) return;
+    if (!candidates_.empty() && should_stop_()) return;
+    Rank(bounded[i].mesh);
+  }
+  if (std::isfinite(safe_seconds_)) return;
+  // The leanest meshes are seldom the quickest.
+  std::vector<std::pair<double, const MeshLayout*>> leanest;
+  for (const Bounded& each : bounded) {
+    const WorkModel work(problem_, each.mesh, links_);
+    leanest.emplace_back(work.Held().used_bytes / static_cast<double>(WorkersOf(each.mesh)),
+                         &each.mesh);
+  }
+  std::ranges::stable_sort(leanest, {}, [](const auto& each) { return each.first; });
+  for (size_t i = 0; i < std::min(leanest.size(), most) && !should_stop_(); ++i)
+    Rank(*leanest[i].second);
+}
+
+void Explorer::Rank(const MeshLayout& given) {
+  const auto [entry, is_new] = meshes_.insert(given);
+  if (!is_new) return;
+  const MeshLayout& mesh = *entry;
+  const WorkModel model(problem_, mesh, links_);
+  const Forecaster forecaster(problem_, mesh, model, links_);
+  const int64_t workers = WorkersOf(mesh);
+  const std::vector<Settings> open = OpenSettings(problem_, workers, forecaster);
+  // The compiler can cut at more places than a balance knows, and says if it cannot.
+  const bool must_cut =
+      problem_.job.pipeline().ByteSizeLong() > 0 || problem_.job.meshes_size() > 1;
+  const std::vector<Balance> any_cuts(must_cut ? 1 : 0);
+
+  std::vector<Candidate> all;
+  for (const int microbatches : MicrobatchCounts(problem_, model.batch_ways())) {
+    const Work work = model.Of(microbatches);
+    for (Settings settings : open) {
+      settings.microbatches = microbatches;
+      if (!IsWorthCompiling(problem_, workers, settings)) continue;
+      const std::vector<Balance>& balances = BalancesOf(workers * settings.virtual_stages);
+      const size_t before = all.size();
+      for (const Balance& balance : balances.empty() ? any_cuts : balances) {
+        const Forecast forecast = forecaster.Of(settings, work, balance);
+        if (all.size() == before) all.push_back({&mesh, settings, forecast});
+        if (forecast.seconds[0] < all.back().forecast.seconds[0]) all.back().forecast = forecast;
+      }
+    }
+  }
+  ranked_ += std::ssize(all);
+
+  const auto limit = static_cast<double>(problem_.cluster.memory_bytes());
+  const size_t each = problem_.IsSmall() ? 24 : 5;
+  std::set<size_t> kept;
+  for (const double share : kLimitShares) {
+    std::vector<std::pair<std::pair<double, double>, size_t>> merits;
+    merits.reserve(all.size());
+    for (size_t i = 0; i < all.size(); ++i)
+      merits.emplace_back(Merit(all[i], share * limit, problem_.job), i);
+    const size_t count = std::min(share == 1 ? 3 * each : each, merits.size());
+    std::ranges::partial_sort(merits, merits.begin() + static_cast<std::ptrdiff_t>(count));
+    for (size_t i = 0; i < count; ++i) {
+      const auto [excess, seconds] = merits[i].first;
+      if (excess == 0 && share < 1) safe_seconds_ = std::min(safe_seconds_, seconds);
+      if (seconds < (problem_.IsSmall() ? 4 : 1.5) * safe_seconds_) kept.insert(merits[i].second);
+    }
+  }
+  for (const size_t i : kept) candidates_.push_back(all[i]);
+}
+
+std::vector<MeshLayout> Explorer::WithAnotherAxis() const {
+  const auto limit = static_cast<double>(problem_.cluster.memory_bytes());
+  std::vector<const Candidate*> order;
+  order.reserve(candidates_.size());
+  for (const Candidate& candidate : candidates_) order.push_back(&candidate);
+  std::ranges::stable_sort(
+      order, {}, [&](const Candidate* each) { return Merit(*each, limit, problem_.job); });
+  std::set<const MeshLayout*> refined;
+  std::vector<MeshLayout> shapes;
+  for (size_t i = 0; i < order.size() && refined.size() < kMeshesToRefine; ++i) {
+    const MeshLayout& mesh = *order[i]->mesh;
+    if (!refined.insert(&mesh).second) continue;
+    for (size_t a = 0; a < mesh.size(); ++a) {
+      if (!mesh[a].Splits() || !mesh[a].name.empty()) continue;
+      for (const int64_t inner : Divisors(mesh[a].size)) {
+        if (inner == 1 || inner == mesh[a].size) continue;
+        MeshLayout& shape = shapes.emplace_back(mesh);
+        shape[a] = {.size = inner};
+        shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(a),
+                     {.size = mesh[a].size / inner});
+      }
+    }
+  }
+  return shapes;
+}
+
+absl::Status Explorer::Explore(size_t most) {
+  auto explore = [&](std::vector<MeshLayout> shapes, size_t count) -> absl::Status {
+    std::vector<Bounded> bounded;
+    for (MeshLayout& shape : shapes) {
+      if ((!bounded.empty() || !candidates_.empty()) && should_stop_()) break;
+      ABSL_RETURN_IF_ERROR(Bound(shape, 0, bounded));
+    }
+    RankInOrder(std::move(bounded), count);
+    return absl::OkStatus();
+  };
+  const int64_t most_stages = std::max<int64_t>(std::ssize(problem_.model.stretches), 1);
+  std::vector<MeshLayout> shapes = MeshShapes(problem_.job, problem_.devices, most_stages);
+  // If time runs out, the plain meshes have been seen.
+  std::ranges::stable_sort(shapes, {}, [](const MeshLayout& shape) {
+    return std::pair(std::ranges::count_if(shape, &MeshAxis::Splits), WorkersOf(shape));
+  });
+  ABSL_RETURN_IF_ERROR(explore(std::move(shapes), most));
+  return explore(WithAnotherAxis(), most / 4);
+}
+
+void Explorer::ExploreAround(const MeshLayout& mesh) {
+  for (size_t a = 0; a < mesh.size(); ++a) {
+    if (mesh[a].layout == nullptr) continue;
+    MeshLayout other = mesh;
+    for (const AxisLayout* layout : strategies_.Neighbours(mesh[a])) {
+      other[a].layout = layout;
+      if (!IsRedundant(other)) Rank(other);
+    }
+  }
+}
+
+}  // namespace apcc::search

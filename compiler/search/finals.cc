@@ -1,0 +1,180 @@
+#include "compiler/search/finals.h"
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/search/job_writer.h"
+#include "compiler/search/shortlist.h"
+
+namespace apcc::search {
+namespace {
+
+// Fixed, so that the result does not depend on the machine's cores.
+constexpr size_t kAtOnce = 2;
+// Work is counted in the model's ops. A large model's search ends after some seconds.
+constexpr double kWork = 30000;
+constexpr double kWorkPerCompile = 80;
+constexpr size_t kFewestFinalists = 4;
+constexpr size_t kMostForLargeModels = 10;
+constexpr size_t kMostRefusals = 24;
+// What a finalist must gain for each feature that it uses, so that a near tie goes to the plainer.
+constexpr double kPricePerFeature = 0.0015;
+
+double Handicapped(const Finalist& finalist) {
+  const proto::Job& job = finalist.job;
+  const int features = (job.zero().stage() > 0 ? 1 : 0) + (job.microbatches().count() > 1 ? 1 : 0) +
+                       (job.recompute() != proto::RECOMPUTE_NONE ? 1 : 0) +
+                       (finalist.estimate.mesh.size() > 1 ? 1 : 0);
+  const double lines = std::min(job.shard_size() + job.modules_size(), 100);
+  return finalist.estimate.step_seconds * (1 + kPricePerFeature * (features + lines / 100));
+}
+
+std::pair<int64_t, double> Standing(const Finalist& finalist) {
+  return {finalist.estimate.fits ? 0 : finalist.estimate.peak_memory_bytes, Handicapped(finalist)};
+}
+
+class Judge {
+ public:
+  Judge(const proto::Program& program, const Problem& problem, Explorer& explorer,
+        const FinalsOptions& options)
+      : program_(program),
+        problem_(problem),
+        explorer_(explorer),
+        options_(options),
+        shortlist_(problem, explorer.candidates()),
+        writer_(problem) {}
+
+  absl::StatusOr<Finals> Run() {
+    for (std::vector<Entry> entries = NextRound(); !entries.empty(); entries = NextRound()) {
+      if (finals_.favourite.ByteSizeLong() == 0) finals_.favourite = entries[0].job;
+      if (options_.should_stop()) break;
+      std::vector<std::future<absl::StatusOr<Estimate>>> estimates;
+      estimates.reserve(entries.size());
+      for (const Entry& entry : entries) {
+        estimates.push_back(
+            std::async(std::launch::async, [this, job = entry.job] { return Price(job); }));
+      }
+      for (size_t i = 0; i < entries.size(); ++i) Record(entries[i], estimates[i].get());
+      options_.progress({explorer_.ranked(), std::ssize(finals_.finalists),
+                         HasFit() ? std::optional(Best().estimate.step_seconds) : std::nullopt});
+    }
+    if (finals_.finalists.empty() && !first_refusal_.ok()) return first_refusal_;
+    return std::move(finals_);
+  }
+
+ private:
+  struct Entry {
+    Pick pick;
+    proto::Job job;
+  };
+
+  const Finalist& Best() const { return finals_.finalists.front(); }
+  bool HasFit() const { return !finals_.finalists.empty() && Best().estimate.fits; }
+
+  bool HasWorkLeft() const {
+    if (finals_.refusals.size() >= kMostRefusals || (HasFit() && options_.stops_at_first_fit))
+      return false;
+    const double patience = HasFit() ? 1 : 2;
+    return work_ < patience * kWork ||
+           static_cast<double>(finals_.finalists.size()) < patience * kMostForLargeModels;
+  }
+
+  std::optional<Pick> NextPick(const Pick* beside) {
+    const bool needs_rivals = finals_.finalists.size() < kFewestFinalists;
+    const double to_beat = HasFit() && !needs_rivals
+                               ? Best().estimate.step_seconds * (1 - kPricePerFeature)
+                               : HUGE_VAL;
+    if (std::optional<Pick> pick = shortlist_.Fastest(to_beat, beside)) return pick;
+    if (HasFit() || long_shots_ >= (problem_.IsSmall() ? 8 : 1) * kFewestFinalists)
+      return std::nullopt;
+    ++long_shots_;
+    return shortlist_.Smallest();
+  }
+
+  std::vector<Entry> NextRound() {
+    std::vector<Entry> entries;
+    while (HasWorkLeft() && entries.size() < kAtOnce) {
+      const std::optional<Pick> pick = NextPick(entries.empty() ? nullptr : &entries[0].pick);
+      if (!pick) break;
+      proto::Job job =
+          writer_.Write(explorer_.candidates()[pick->candidate], pick->outlook.recompute);
+      entries.push_back({*pick, std::move(job)});
+    }
+    return entries;
+  }
+
+  absl::StatusOr<Estimate> Price(proto::Job job) const {
+    job.set_no_evaluation(true);
+    ABSL_ASSIGN_OR_RETURN(
+        const plan::Plan plan,
+        Compile(program_, job, {.verify = false, .should_stop = options_.should_stop}));
+    return EstimatePlan(plan, problem_.cluster);
+  }
+
+  void Record(const Entry& entry, absl::StatusOr<Estimate> estimate) {
+    if (absl::IsCancelled(estimate.status())) return;
+    const Candidate candidate = explorer_.candidates()[entry.pick.candidate];
+    const double lowerings = entry.job.recompute() == proto::RECOMPUTE_AUTO ? 2 : 1;
+    work_ += lowerings * (kWorkPerCompile + static_cast<double>(problem_.model.unfolded_ops));
+    if (!estimate.ok()) {
+      first_refusal_.Update(estimate.status());
+      finals_.refusals.push_back(
+          absl::StrCat(DescribeJob(entry.job), ": ", estimate.status().message()));
+      return shortlist_.RecordRefusal(entry.pick);
+    }
+    if (getenv("APCC_DEBUG_SEARCH"))
+      fprintf(
+          stderr,
+          "%-90s %d lines  t %.5g / %.5g = %.3f  mem %.4g / %.4g = %.3f %s c %.4g x %.4g b %.3f\n",
+          DescribeJob(entry.job).c_str(), entry.job.shard_size(), estimate->step_seconds,
+          entry.pick.outlook.seconds, estimate->step_seconds / entry.pick.outlook.seconds,
+          estimate->peak_memory_bytes / 1073741824., entry.pick.outlook.bytes / 1073741824.,
+          estimate->peak_memory_bytes / entry.pick.outlook.bytes, estimate->fits ? "" : "NOFIT",
+          estimate->compute_seconds, estimate->exposed_communication_seconds,
+          estimate->bubble_fraction);  // DEBUG
+    shortlist_.Record(entry.pick, estimate->step_seconds,
+                      static_cast<double>(estimate->peak_memory_bytes));
+    Finalist finalist{entry.job, *std::move(estimate)};
+    const auto place =
+        std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);
+    // What comes near the best may have a neighbour that beats it.
+    const bool is_near = place - finals_.finalists.begin() < std::ssize(finals_.finalists) / 8 + 2;
+    finals_.finalists.insert(place, std::move(finalist));
+    if (problem_.IsSmall() && is_near && explored_.insert(candidate.mesh).second) {
+      explorer_.ExploreAround(*candidate.mesh);
+    }
+  }
+
+  const proto::Program& program_;
+  const Problem& problem_;
+  Explorer& explorer_;
+  const FinalsOptions& options_;
+  Shortlist shortlist_;
+  JobWriter writer_;
+  Finals finals_;
+  absl::Status first_refusal_;
+  std::set<const MeshLayout*> explored_;
+  double work_ = 0;
+  size_t long_shots_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<Finals> RunFinals(const proto::Program& program, const Problem& problem,
+                                 Explorer& explorer, const FinalsOptions& options) {
+  if (explorer.candidates().empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("no mesh of ", problem.devices,
+                     " devices has the stages that the job's pipeline settings ask for; give a "
+                     "--mesh, or leave more to the search"));
+  }
+  return Judge(program, problem, explorer, options).Run();
+}
+
+}  // namespace apcc::search

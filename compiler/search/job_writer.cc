@@ -1,0 +1,172 @@
+#include "compiler/search/job_writer.h"
+
+#include <algorithm>
+#include <set>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "ir/layout/layout_text.h"
+
+namespace apcc::search {
+namespace {
+
+const char* RoleOf(const MeshAxis& axis) {
+  if (axis.holds_stages) return "pp";
+  if (axis.layout->splits_batch) return "dp";
+  if (axis.layout->splits_parameters) return "tp";
+  return axis.layout->splits_inputs ? "cp" : "copy";
+}
+
+MeshLayout Named(MeshLayout mesh) {
+  for (MeshAxis& axis : mesh) {
+    for (int number = 1; axis.name.empty(); ++number) {
+      const std::string name = number == 1 ? RoleOf(axis) : absl::StrCat(RoleOf(axis), number);
+      if (std::ranges::count(mesh, name, &MeshAxis::name) == 0) axis.name = name;
+    }
+  }
+  return mesh;
+}
+
+std::string SpecOf(const Shape& shape, int node, const MeshLayout& layout, const Mesh& mesh) {
+  std::vector<std::string> entries;
+  for (int d = 0; d < std::ssize(shape); ++d) {
+    std::vector<std::pair<Place, AxisRef>> splits;
+    Axes axes;
+    bool is_plain = true;
+    for (int a = 0; a < std::ssize(layout); ++a) {
+      if (layout[a].layout == nullptr || layout[a].layout->ops[node].place.dim != d) continue;
+      splits.emplace_back(layout[a].layout->ops[node].place, mesh.WholeAxis(a));
+      axes.push_back(mesh.WholeAxis(a));
+      is_plain &= layout[a].layout->ops[node].is_plain;
+    }
+    if (const std::optional<DimLayout> exact =
+            is_plain ? std::nullopt : DimWith(shape[d], splits)) {
+      const std::string bracketed = FormatSharding({mesh, {*exact}});
+      entries.push_back(bracketed.substr(1, bracketed.size() - 2));
+    } else {
+      entries.push_back(axes.empty() ? "_" : FormatAxes(mesh, axes));
+    }
+  }
+  return absl::StrJoin(entries, ",");
+}
+
+void WriteSettings(const Model& model, const Settings& settings, int64_t workers, proto::Job& job) {
+  if (settings.microbatches > 1) job.mutable_microbatches()->set_count(settings.microbatches);
+  if (workers > 1 && job.pipeline().table().empty()) {
+    job.mutable_pipeline()->set_schedule(settings.schedule);
+    if (settings.virtual_stages > 1)
+      job.mutable_pipeline()->set_virtual_stages(settings.virtual_stages);
+  }
+  if (settings.zero > 0) job.mutable_zero()->set_stage(settings.zero);
+  if (settings.zero_within_node) job.mutable_zero()->set_within_node(true);
+  for (int block = 0; block < settings.gathered_blocks; ++block) {
+    proto::ModuleSettings* module = job.add_modules();
+    module->set_pattern(model.blocks[block]);
+    module->set_zero_stage(3);
+  }
+}
+
+// Only where they are not the default ones.
+void WriteZeroAxes(const MeshLayout& mesh, proto::Job& job) {
+  if (job.zero().stage() == 0 || !job.zero().axes().empty() ||
+      std::ranges::none_of(mesh, [](const MeshAxis& axis) {
+        return axis.layout != nullptr && axis.layout->splits_inputs && !axis.layout->TakesZero();
+      })) {
+    return;
+  }
+  for (const MeshAxis& axis : mesh) {
+    if (axis.layout != nullptr && axis.layout->TakesZero()) job.mutable_zero()->add_axes(axis.name);
+  }
+}
+
+}  // namespace
+
+void JobWriter::WriteSpecs(const MeshLayout& layout, proto::Job& job) {
+  std::vector<Mesh::Axis> axes;
+  std::set<int> annotated;
+  for (const MeshAxis& axis : layout) {
+    axes.push_back({axis.name, axis.size});
+    if (axis.layout != nullptr)
+      annotated.insert(axis.layout->annotated.begin(), axis.layout->annotated.end());
+  }
+  // Compile reports an axis's name that will not do.
+  const absl::StatusOr<Mesh> mesh = Mesh::Create("mesh", std::move(axes));
+  if (!mesh.ok()) return;
+  absl::flat_hash_map<std::string, std::string> specs;
+  for (const int node : annotated) {
+    const std::string spec = SpecOf(problem_.model.graph[node].shape, node, layout, *mesh);
+    for (const std::string& name : problem_.model.ops[node].names) specs[name] = spec;
+  }
+  // The user's come last, and so win.
+  job.clear_shard();
+  for (const auto& [pattern, spec] : patterns_.Cover(specs)) {
+    proto::ValueAnnotation* annotation = job.add_shard();
+    annotation->set_pattern(pattern);
+    annotation->set_spec(spec);
+  }
+  job.mutable_shard()->MergeFrom(problem_.job.shard());
+}
+
+proto::Job JobWriter::Write(const Candidate& candidate, proto::Recompute recompute) {
+  proto::Job job = problem_.job;
+  job.clear_search();
+  WriteSettings(problem_.model, candidate.settings, WorkersOf(*candidate.mesh), job);
+  if (recompute != proto::RECOMPUTE_NONE) job.set_recompute(recompute);
+  if (job.meshes_size() > 1) return job;
+
+  const MeshLayout mesh = Named(*candidate.mesh);
+  if (job.meshes().empty() && !mesh.empty()) job.add_meshes();
+  for (const MeshAxis& axis : mesh) {
+    if (problem_.job.meshes().empty()) {
+      proto::Mesh::Axis* added = job.mutable_meshes(0)->add_axes();
+      added->set_name(axis.name);
+      added->set_size(axis.size);
+    }
+    if (axis.holds_stages) job.mutable_pipeline()->set_axis(axis.name);
+    if (axis.layout != nullptr && axis.layout->strategy.sequence_parallel)
+      job.set_sequence_parallel(axis.name);
+  }
+  WriteSpecs(mesh, job);
+  if (!problem_.job.zero().has_stage()) WriteZeroAxes(mesh, job);
+  return job;
+}
+
+std::string DescribeJob(const proto::Job& job) {
+  std::vector<std::string> parts;
+  for (const proto::Mesh& mesh : job.meshes()) {
+    parts.push_back(
+        absl::StrJoin(mesh.axes(), ",", [](std::string* out, const proto::Mesh::Axis& axis) {
+          absl::StrAppend(out, axis.name(), "=", axis.size());
+        }));
+  }
+  if (parts.empty()) parts.emplace_back("one rank");
+  if (!job.sequence_parallel().empty()) parts.emplace_back("sequence parallel");
+  const proto::Pipeline& pipeline = job.pipeline();
+  if (pipeline.schedule() != proto::Pipeline::SCHEDULE_UNSPECIFIED) {
+    parts.push_back(absl::StrReplaceAll(
+        absl::AsciiStrToLower(proto::Pipeline::Schedule_Name(pipeline.schedule())),
+        {{"one_f_one_b", "1f1b"}, {"_", "-"}}));
+    if (pipeline.virtual_stages() > 1)
+      absl::StrAppend(&parts.back(), " x", pipeline.virtual_stages());
+  }
+  if (job.microbatches().count() > 1)
+    parts.push_back(absl::StrCat(job.microbatches().count(), " micro-batches"));
+  if (job.zero().stage() > 0) {
+    parts.push_back(
+        absl::StrCat("ZeRO ", job.zero().stage(), job.zero().within_node() ? " in a node" : ""));
+  }
+  if (const auto count = std::ranges::count(job.modules(), 3, &proto::ModuleSettings::zero_stage);
+      count > 0) {
+    parts.push_back(absl::StrCat("ZeRO 3 for ", count, count == 1 ? " module" : " modules"));
+  }
+  if (job.recompute() != proto::RECOMPUTE_NONE) {
+    parts.push_back(absl::StrReplaceAll(
+        absl::AsciiStrToLower(proto::Recompute_Name(job.recompute())), {{"_", " "}}));
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+}  // namespace apcc::search

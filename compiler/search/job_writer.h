@@ -1,0 +1,31 @@
+// Turns a candidate into an ordinary job.
+#ifndef APCC_COMPILER_SEARCH_JOB_WRITER_H_
+#define APCC_COMPILER_SEARCH_JOB_WRITER_H_
+
+#include <string>
+
+#include "compiler/search/candidates.h"
+#include "compiler/search/patterns.h"
+
+namespace apcc::search {
+
+class JobWriter {
+ public:
+  explicit JobWriter(const Problem& problem) : problem_(problem), patterns_(problem.model.names) {}
+
+  // The user's job with the rest filled in, and no search left to do.
+  proto::Job Write(const Candidate& candidate, proto::Recompute recompute);
+
+ private:
+  void WriteSpecs(const MeshLayout& mesh, proto::Job& job);
+
+  const Problem& problem_;
+  PatternFinder patterns_;
+};
+
+// As in "pp=4,dp=2,tp=8, zero-bubble, 32 micro-batches, ZeRO 1".
+std::string DescribeJob(const proto::Job& job);
+
+}  // namespace apcc::search
+
+#endif  // APCC_COMPILER_SEARCH_JOB_WRITER_H_

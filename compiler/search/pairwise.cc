@@ -1,0 +1,193 @@
+#include "compiler/search/pairwise.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "absl/status/status_macros.h"
+#include "interfaces/highs_c_api.h"
+
+namespace apcc::search {
+namespace {
+
+// The solver's tolerances are absolute, so costs are scaled until a plain solution costs this.
+constexpr double kPlainCost = 1e6;
+
+// Minimizes over columns from 0 to 1, with rows that are equations.
+class IntegerProgram {
+ public:
+  int AddColumn(double cost, bool is_integer) {
+    costs_.push_back(cost);
+    types_.push_back(is_integer ? kHighsVarTypeInteger : kHighsVarTypeContinuous);
+    return static_cast<int>(costs_.size()) - 1;
+  }
+  void BeginRow(double sum) {
+    sums_.push_back(sum);
+    starts_.push_back(static_cast<HighsInt>(columns_.size()));
+  }
+  void AddTerm(int column, double factor) {
+    columns_.push_back(column);
+    factors_.push_back(factor);
+  }
+
+  absl::StatusOr<std::vector<double>> Solve() const {
+    const std::unique_ptr<void, void (*)(void*)> highs(Highs_create(), Highs_destroy);
+    Highs_setBoolOptionValue(highs.get(), "output_flag", 0);
+    Highs_setBoolOptionValue(highs.get(), "mip_heuristic_run_feasibility_jump", 0);
+    Highs_setIntOptionValue(highs.get(), "threads", 1);
+    Highs_setDoubleOptionValue(highs.get(), "mip_rel_gap", 1e-7);
+    const std::vector<double> zeros(costs_.size(), 0);
+    const std::vector<double> ones(costs_.size(), 1);
+    Highs_passMip(highs.get(), static_cast<HighsInt>(costs_.size()),
+                  static_cast<HighsInt>(sums_.size()), static_cast<HighsInt>(columns_.size()),
+                  kHighsMatrixFormatRowwise, kHighsObjSenseMinimize, 0, costs_.data(), zeros.data(),
+                  ones.data(), sums_.data(), sums_.data(), starts_.data(), columns_.data(),
+                  factors_.data(), types_.data());
+    if (Highs_run(highs.get()) == kHighsStatusError ||
+        Highs_getModelStatus(highs.get()) != kHighsModelStatusOptimal) {
+      return absl::InternalError("HiGHS did not solve the integer program of a sharding");
+    }
+    std::vector<double> solution(costs_.size());
+    Highs_getSolution(highs.get(), solution.data(), nullptr, nullptr, nullptr);
+    return solution;
+  }
+
+ private:
+  std::vector<double> costs_;
+  std::vector<HighsInt> types_;
+  std::vector<double> sums_;
+  std::vector<HighsInt> starts_;
+  std::vector<HighsInt> columns_;
+  std::vector<double> factors_;
+};
+
+}  // namespace
+
+int PairwiseProblem::AddVariable(std::vector<double> costs) {
+  costs_.push_back(std::move(costs));
+  tables_.emplace_back();
+  return static_cast<int>(costs_.size()) - 1;
+}
+
+void PairwiseProblem::AddCosts(int a, int b, absl::FunctionRef<double(int, int)> cost) {
+  if (a == b) {
+    for (int i = 0; i < Size(a); ++i) costs_[a][i] += cost(i, i);
+    return;
+  }
+  std::vector<double>& by_a = tables_[a][b];
+  std::vector<double>& by_b = tables_[b][a];
+  by_a.resize(costs_[a].size() * costs_[b].size());
+  by_b.resize(by_a.size());
+  for (int i = 0; i < Size(a); ++i) {
+    for (int j = 0; j < Size(b); ++j) by_b[j * Size(a) + i] = by_a[i * Size(b) + j] += cost(i, j);
+  }
+}
+
+PairwiseProblem::Eliminated PairwiseProblem::Eliminate(int variable) {
+  const std::map<int, std::vector<double>> tables = std::exchange(tables_[variable], {});
+  Eliminated gone{variable};
+  int combinations = 1;
+  for (const auto& [neighbour, table] : tables) {
+    tables_[neighbour].erase(variable);
+    gone.neighbours.push_back(neighbour);
+    combinations *= Size(neighbour);
+  }
+  std::vector<double> least;
+  for (int combination = 0; combination < combinations; ++combination) {
+    std::vector<double> totals = costs_[variable];
+    int inner = combinations;
+    for (const auto& [neighbour, table] : tables) {
+      inner /= Size(neighbour);
+      const int value = combination / inner % Size(neighbour);
+      for (int i = 0; i < Size(variable); ++i) totals[i] += table[i * Size(neighbour) + value];
+    }
+    const auto best = std::ranges::min_element(totals);
+    least.push_back(*best);
+    gone.best.push_back(static_cast<int>(best - totals.begin()));
+  }
+  if (tables.empty()) return gone;
+  const int last = gone.neighbours.back();
+  const int stride = tables.size() == 2 ? Size(last) : 0;
+  AddCosts(gone.neighbours.front(), last, [&](int i, int j) { return least[i * stride + j]; });
+  return gone;
+}
+
+absl::Status PairwiseProblem::SolveRest(const std::vector<int>& rest,
+                                        std::vector<int>& values) const {
+  // No cost is below its table's least, so one above a whole solution's need not be told apart.
+  double plain = 0;
+  for (const int a : rest) {
+    plain += costs_[a][0] - std::ranges::min(costs_[a]);
+    for (const auto& [b, table] : tables_[a]) plain += table[0] - std::ranges::min(table);
+  }
+  if (plain == 0) return absl::OkStatus();
+  IntegerProgram program;
+  auto add_columns = [&](const std::vector<double>& costs, bool is_integer) {
+    const double least = std::ranges::min(costs);
+    int last = 0;
+    for (const double cost : costs) {
+      last = program.AddColumn(kPlainCost * std::min((cost - least) / plain, 2.0), is_integer);
+    }
+    return last + 1 - static_cast<int>(costs.size());
+  };
+  std::vector<int> first(costs_.size());
+  for (const int a : rest) {
+    first[a] = add_columns(costs_[a], /*is_integer=*/true);
+    program.BeginRow(1);
+    for (int i = 0; i < Size(a); ++i) program.AddTerm(first[a] + i, 1);
+  }
+  // A column for each pair of values. Those with one variable's value add up to that value's.
+  auto tie = [&](int variable, int pairs, int stride, int others, int others_stride) {
+    for (int i = 0; i < Size(variable); ++i) {
+      program.BeginRow(0);
+      program.AddTerm(first[variable] + i, -1);
+      for (int j = 0; j < others; ++j) program.AddTerm(pairs + i * stride + j * others_stride, 1);
+    }
+  };
+  for (const int a : rest) {
+    for (const auto& [b, table] : tables_[a]) {
+      if (b < a) continue;
+      const int pairs = add_columns(table, /*is_integer=*/false);
+      tie(a, pairs, Size(b), Size(b), 1);
+      tie(b, pairs, 1, Size(a), Size(b));
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<double> solution, program.Solve());
+  for (const int a : rest) {
+    const auto begin = solution.begin() + first[a];
+    values[a] = static_cast<int>(std::max_element(begin, begin + Size(a)) - begin);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int>> PairwiseProblem::Solve() && {
+  std::vector<int> rest;
+  for (int a = 0; a < std::ssize(costs_); ++a) {
+    rest.push_back(a);
+    // Without a choice, it ties its neighbours to nothing.
+    if (Size(a) > 1) continue;
+    for (const auto& [b, table] : std::exchange(tables_[a], {})) {
+      tables_[b].erase(a);
+      AddCosts(b, b, [&](int value, int) { return table[value]; });
+    }
+  }
+  std::vector<Eliminated> eliminated;
+  auto eliminates = [&](int a) {
+    if (tables_[a].size() > 2) return false;
+    eliminated.push_back(Eliminate(a));
+    return true;
+  };
+  while (std::erase_if(rest, eliminates) > 0) {
+  }
+
+  std::vector<int> values(costs_.size());
+  ABSL_RETURN_IF_ERROR(SolveRest(rest, values));
+  for (auto gone = eliminated.rbegin(); gone != eliminated.rend(); ++gone) {
+    int combination = 0;
+    for (const int b : gone->neighbours) combination = combination * Size(b) + values[b];
+    values[gone->variable] = gone->best[combination];
+  }
+  return values;
+}
+
+}  // namespace apcc::search

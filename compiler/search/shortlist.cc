@@ -1,0 +1,137 @@
+#include "compiler/search/shortlist.h"
+
+#include <algorithm>
+
+namespace apcc::search {
+namespace {
+
+// How much faster, and how much smaller, than its forecast a candidate like no finalist may be.
+constexpr double kTimeDoubt = 0.05;
+constexpr double kSmallTimeDoubt = 0.5;
+constexpr double kMemoryDoubt = 0.04;
+// What is like a refused candidate is probably refused too.
+constexpr double kRefusalError = 1;
+
+// About 1 for each thing that makes forecasts err differently.
+double Distance(const Candidate& a, const Candidate& b) {
+  double distance = 0;
+  for (const auto& [from, to] : {std::pair(a.mesh, b.mesh), {b.mesh, a.mesh}}) {
+    for (const MeshAxis& axis : a.mesh == b.mesh ? MeshLayout() : *from) {
+      double nearest = axis.size == 1 ? 0 : 0.6;
+      for (const MeshAxis& other : *to) {
+        const bool alike = axis.layout == nullptr || other.layout == nullptr
+                               ? axis.holds_stages && other.holds_stages
+                               : axis.layout->strategy == other.layout->strategy;
+        if (alike) nearest = std::min(nearest, axis.size == other.size ? 0.01 : 0.15);
+      }
+      distance += nearest;
+    }
+  }
+  const Settings& s = a.settings;
+  const Settings& t = b.settings;
+  auto differs = [&](bool holds, double weight) { distance += holds ? weight : 0; };
+  differs((s.microbatches > 1) != (t.microbatches > 1), 0.6);
+  differs(s.microbatches != t.microbatches, 0.2);
+  differs(s.schedule != t.schedule, 0.6);
+  differs(s.virtual_stages != t.virtual_stages, 0.2);
+  differs(s.zero != t.zero, 0.5);
+  differs(s.zero_within_node != t.zero_within_node, 0.3);
+  differs(s.gathered_blocks != t.gathered_blocks, 0.1);
+  return distance;
+}
+
+}  // namespace
+
+const Shortlist::Correction& Shortlist::CorrectionOf(size_t candidate) {
+  corrections_.resize(candidates_.size());
+  Correction& correction = corrections_[candidate];
+  for (; correction.findings < findings_.size(); ++correction.findings) {
+    const Finding& finding = findings_[correction.findings];
+    const double distance = Distance(candidates_[candidate], candidates_[finding.candidate]);
+    const double weight = std::exp(-4 * distance) * (distance == 0 ? 100 : 1);
+    correction.nearest = std::min(correction.nearest, distance);
+    correction.time_weight += weight;
+    correction.time_error += weight * finding.time_error;
+    if (!finding.memory_error) continue;
+    correction.memory_weight += weight;
+    correction.memory_error += weight * *finding.memory_error;
+  }
+  return correction;
+}
+
+double Shortlist::MemoryRatio(size_t candidate) {
+  const Correction& correction = CorrectionOf(candidate);
+  if (correction.memory_weight == 0) return 1;
+  const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kMemoryDoubt;
+  return std::exp(correction.memory_error / correction.memory_weight -
+                  doubt * (1 - std::exp(-correction.nearest)));
+}
+
+std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
+  if (pick) taken_.emplace(pick->candidate, pick->outlook.recompute);
+  return pick;
+}
+
+std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
+  const double luckiest =
+      findings_.empty() ? 0 : std::ranges::min(findings_, {}, &Finding::time_error).time_error;
+  const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kTimeDoubt;
+  std::optional<Pick> best;
+  double least = HUGE_VAL;
+  for (size_t i = 0; i < candidates_.size(); ++i) {
+    const double limit = static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
+    const Outlook outlook = candidates_[i].forecast.Within(limit, problem_.job);
+    if (outlook.bytes > limit || taken_.contains({i, outlook.recompute})) continue;
+    const Correction& correction = CorrectionOf(i);
+    const double novelty = 1 - std::exp(-correction.nearest);
+    const double known = findings_.empty() ? 0 : correction.time_error / correction.time_weight;
+    double hoped = outlook.seconds * std::exp(std::lerp(known, luckiest - doubt, novelty));
+    if (hoped >= std::min(seconds, least)) continue;
+    if (beside != nullptr) {
+      hoped *= 1 + doubt * std::exp(-Distance(candidates_[i], candidates_[beside->candidate]));
+    }
+    if (hoped >= least) continue;
+    least = hoped;
+    best = {i, outlook};
+  }
+  return Take(best);
+}
+
+std::optional<Pick> Shortlist::Smallest() {
+  std::optional<Pick> best;
+  double least = HUGE_VAL;
+  for (size_t i = 0; i < candidates_.size(); ++i) {
+    Outlook outlook = candidates_[i].forecast.Within(0, problem_.job);
+    const double bytes = outlook.bytes * MemoryRatio(i);
+    // It can join blocks, and so keep less than `full` does.
+    const bool is_close = bytes < 1.25 * static_cast<double>(problem_.cluster.memory_bytes());
+    if (!problem_.job.has_recompute() && problem_.job.has_optimizer() &&
+        (is_close || problem_.IsSmall())) {
+      outlook.recompute = proto::RECOMPUTE_AUTO;
+    }
+    if (bytes >= least || taken_.contains({i, outlook.recompute})) continue;
+    least = bytes;
+    best = {i, outlook};
+  }
+  return Take(best);
+}
+
+void Shortlist::Record(const Pick& pick, double seconds, double bytes) {
+  auto error = [](double found, double forecast) {
+    return found > 0 && forecast > 0 ? std::log(found / forecast) : 0;
+  };
+  Finding finding{pick.candidate, error(seconds, pick.outlook.seconds)};
+  if (pick.outlook.recompute != proto::RECOMPUTE_AUTO) {
+    finding.memory_error = error(bytes, pick.outlook.bytes);
+  } else if (bytes > static_cast<double>(problem_.cluster.memory_bytes())) {
+    const Outlook most = candidates_[pick.candidate].forecast.Within(0, problem_.job);
+    finding = {pick.candidate, error(seconds, most.seconds), error(bytes, most.bytes)};
+  }
+  findings_.push_back(finding);
+}
+
+void Shortlist::RecordRefusal(const Pick& pick) {
+  findings_.push_back({pick.candidate, kRefusalError});
+}
+
+}  // namespace apcc::search
