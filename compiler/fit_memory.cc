@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,6 +14,16 @@
 
 namespace apcc {
 namespace {
+
+// For each mesh, the number of its set of ranks.
+std::vector<int> OwnersOfMeshes(ProgramOp program) {
+  std::map<std::vector<int64_t>, int> numbers;
+  std::vector<int> owners;
+  for (MeshAttr mesh : program.getMeshesAttr().getAsRange<MeshAttr>()) {
+    owners.push_back(numbers.try_emplace(mesh.getMesh().ranks(), numbers.size()).first->second);
+  }
+  return owners;
+}
 
 // Puts copies of the workspace's module in its place, and lowers them.
 class Trials {
@@ -69,10 +80,11 @@ absl::StatusOr<plan::Plan> FitMemory(Workspace& workspace, const proto::Job& job
     return emit();
   }
   const RecomputeChoice most = MostRecomputation(workspace.program(), job);
+  const std::vector<int> owners = OwnersOfMeshes(workspace.program());
   Trials trials(workspace, lower);
   ABSL_ASSIGN_OR_RETURN(
       std::vector<RecomputeChoice> finalists,
-      FindLeastRecomputation(most, cluster.memory_bytes(),
+      FindLeastRecomputation(most, owners, cluster.memory_bytes(),
                              [&](const RecomputeChoice& choice) { return trials.Lower(choice); }));
   // The one that is still lowered goes first.
   if (finalists.back() == trials.lowered()) std::ranges::reverse(finalists);

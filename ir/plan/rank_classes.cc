@@ -24,9 +24,21 @@ using Groups = RankPartition::Groups;
 using MeshAxes = std::pair<int, Axes>;
 using ShardingPair = std::pair<int, int>;
 
+// For each mesh, the first that differs from it only by name, as virtual stages do.
+std::vector<int> FirstAlike(const std::vector<Mesh>& meshes) {
+  std::vector<int> firsts;
+  for (const Mesh& mesh : meshes) {
+    const auto first = std::ranges::find_if(meshes, [&](const Mesh& other) {
+      return other.ranks() == mesh.ranks() && other.axes() == mesh.axes();
+    });
+    firsts.push_back(static_cast<int>(first - meshes.begin()));
+  }
+  return firsts;
+}
+
 // Everything in a plan that can differ between the ranks of a stage, each thing once.
 struct Features {
-  Features(const Plan& plan, bool with_startup) {
+  Features(const Plan& plan, bool with_startup) : first_alike(FirstAlike(plan.meshes())) {
     const proto::Plan& message = plan.message();
     for (const proto::Extent& extent : message.extents()) {
       AddFactor(extent.mesh(), *FactorFromProto(extent.factor(), plan.meshes()[extent.mesh()]));
@@ -47,12 +59,12 @@ struct Features {
   }
 
   void AddFactor(int mesh, const Factor& factor) {
-    if (!factor.IsEven()) uneven_factors.emplace(mesh, factor);
+    if (!factor.IsEven()) uneven_factors.emplace(first_alike[mesh], factor);
   }
 
   void Add(const Plan& plan, const proto::Instruction& instruction) {
     auto axes_on = [&](int sharding, const AxisRefProtos& axes) {
-      return MeshAxes{plan.message().shardings(sharding).mesh(),
+      return MeshAxes{first_alike[plan.message().shardings(sharding).mesh()],
                       *AxesFromProto(axes, plan.shardings()[sharding].mesh)};
     };
     if (instruction.has_load()) {
@@ -84,6 +96,7 @@ struct Features {
     }
   }
 
+  std::vector<int> first_alike;
   absl::flat_hash_set<std::pair<int, Factor>> uneven_factors;
   // Groups whose first rank has a part of its own.
   std::set<MeshAxes> roots;

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/log/log.h"
 #include "absl/strings/ascii.h"
 #include "ir/layout/layout_proto.h"
@@ -63,6 +64,8 @@ class Specializer {
   }
 
  private:
+  using Dims = std::vector<DimLayout>;
+
   Coordinates At(const Mesh& mesh) const { return mesh.CoordinatesOf(rank_); }
 
   int64_t Evaluate(const proto::Size& size) const {
@@ -113,6 +116,15 @@ class Specializer {
     return reblock;
   }
 
+  // Virtual stages have the same layouts on other meshes of the same ranks.
+  const MessageList& BlocksOfGroup(const Sharding& whole, const Sharding& parts,
+                                   const Collective& collective) {
+    const auto [entry, is_new] = group_blocks_.try_emplace(
+        {whole.dims, parts.dims, collective.axes, At(whole.mesh), collective.group});
+    if (is_new) entry->second = GroupMessages(whole, parts, rank_, collective.group);
+    return entry->second;
+  }
+
   // Finding a move's messages visits every shard, and a model's layers repeat the same moves.
   const Collective::Move& MoveOf(const proto::Collective::Move& message,
                                  const Collective& collective) {
@@ -124,9 +136,9 @@ class Specializer {
     const Sharding& from = tables_.shardings[move.from];
     const Sharding& to = tables_.shardings[move.to];
     if (collective.kind == proto::ALL_GATHER) {
-      move.receives = GroupMessages(to, from, rank_, collective.group);
+      move.receives = BlocksOfGroup(to, from, collective);
     } else if (collective.kind == proto::REDUCE_SCATTER) {
-      move.sends = GroupMessages(from, to, rank_, collective.group);
+      move.sends = BlocksOfGroup(from, to, collective);
     } else if (move.shift != 0) {
       const Coordinates at = At(from.mesh);
       const int64_t count = ElementCount(from.LocalShape(at));
@@ -222,6 +234,8 @@ class Specializer {
   int64_t rank_;
   std::vector<int64_t> extents_;
   std::map<std::tuple<proto::CollectiveKind, int, int, int, Axes>, Collective::Move> moves_;
+  absl::flat_hash_map<std::tuple<Dims, Dims, Axes, Coordinates, std::vector<int64_t>>, MessageList>
+      group_blocks_;
   RankProgram program_;
 };
 

@@ -1,6 +1,7 @@
 #include "ir/plan/timeline.h"
 
 #include <algorithm>
+#include <deque>
 #include <string>
 #include <utility>
 #include <variant>
@@ -63,16 +64,16 @@ class Simulator {
   }
 
   absl::Status Run(Seconds seconds) {
-    std::vector<Place> unfinished;
+    std::vector<Place> places;
     for (int c = 0; c < std::ssize(streams_); ++c) {
-      for (int s = 0; s < std::ssize(streams_[c]); ++s) unfinished.emplace_back(c, s);
+      for (int s = 0; s < std::ssize(streams_[c]); ++s) places.emplace_back(c, s);
     }
-    for (bool moved = true; moved;) {
-      moved = false;
-      for (const Place& place : unfinished) moved = Advance(place, seconds) || moved;
-      std::erase_if(unfinished, [&](const Place& place) { return At(place).done(); });
+    for (ready_.assign(places.begin(), places.end()); !ready_.empty(); ready_.pop_front()) {
+      Advance(ready_.front(), seconds);
     }
-    return unfinished.empty() ? absl::OkStatus() : Deadlock(unfinished.front());
+    const auto stuck =
+        std::ranges::find_if(places, [&](const Place& place) { return !At(place).done(); });
+    return stuck == places.end() ? absl::OkStatus() : Deadlock(*stuck);
   }
 
  private:
@@ -81,6 +82,8 @@ class Simulator {
   struct Stream {
     std::vector<int> tasks;
     size_t next = 0;
+    // The streams that are held until this one moves.
+    std::vector<Place> waiters;
 
     bool done() const { return next == tasks.size(); }
     bool HasReached(int task) const { return done() || tasks[next] >= task; }
@@ -111,16 +114,18 @@ class Simulator {
     return std::nullopt;
   }
 
-  // Runs a stream as far as it can go. Returns whether it moved.
-  bool Advance(const Place& place, Seconds seconds) {
+  // Runs a stream as far as it can go.
+  void Advance(Place place, Seconds seconds) {
     const int rank_class = place.first;
     Timeline& timeline = timelines_[rank_class];
     Stream& stream = streams_[rank_class][place.second];
-    const size_t first = stream.next;
     while (!stream.done()) {
       const int index = stream.tasks[stream.next];
       Task& task = timeline.tasks[index];
-      if (Blocker(rank_class, task)) break;
+      if (const std::optional<Place> blocker = Blocker(rank_class, task)) {
+        streams_[blocker->first][blocker->second].waiters.push_back(place);
+        return;
+      }
       task.start = arrivals_[rank_class][index];
       if (task.awaited) task.start = std::max(task.start, timeline.tasks[*task.awaited].finish);
       for (const Task::Partner& partner : task.partners) {
@@ -129,8 +134,9 @@ class Simulator {
       task.finish = task.start + seconds(*timeline.program, task);
       ++stream.next;
       if (!stream.done()) arrivals_[rank_class][stream.tasks[stream.next]] = task.finish;
+      ready_.insert(ready_.end(), stream.waiters.begin(), stream.waiters.end());
+      stream.waiters.clear();
     }
-    return stream.next != first;
   }
 
   // Every stream that is stuck waits for another, so following them leads into a cycle.
@@ -152,6 +158,7 @@ class Simulator {
 
   std::vector<Timeline>& timelines_;
   std::vector<std::vector<Stream>> streams_;
+  std::deque<Place> ready_;
   // When each task's stream became free for it.
   std::vector<std::vector<double>> arrivals_;
 };

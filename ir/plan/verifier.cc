@@ -1,5 +1,6 @@
 #include "ir/plan/verifier.h"
 
+#include <algorithm>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -53,17 +54,50 @@ absl::Status VerifyPhase(const Plan& plan, const RankClasses& classes, Phase pha
   return VerifyCommunication(plan, classes, timelines);
 }
 
+// Whether two ranks touch the same memory in a step, whoever their peers are.
+bool HaveSameAccesses(const Plan& plan, const RankProgram& a, const RankProgram& b) {
+  if (a.stage != b.stage) return false;
+  auto have_same_shard = [&](const Buffer& buffer) {
+    if (!buffer.tensor) return true;
+    const Sharding& layout = plan.shardings()[plan.message().tensors(*buffer.tensor).sharding()];
+    return ShardElements(layout, a.rank) == ShardElements(layout, b.rank);
+  };
+  auto are_same = [](const Instruction& x, const Instruction& y) {
+    const auto* collective = std::get_if<Collective>(&x.operation);
+    return x.inputs == y.inputs && x.outputs == y.outputs &&
+           (collective == nullptr || collective->kind != proto::BROADCAST);
+  };
+  return std::ranges::all_of(a.buffers, have_same_shard) &&
+         std::ranges::equal(a.sections, b.sections, [&](const Section& x, const Section& y) {
+           return std::ranges::equal(x.instructions, y.instructions, are_same);
+         });
+}
+
+// Only a task for each instruction can name the one at fault, so a failure is checked again.
+absl::Status VerifyStepMemory(const Plan& plan, const RankProgram& program) {
+  const Timeline condensed =
+      UnrollStep(program, FindPassages(program, [](const Collective&) { return false; }));
+  if (VerifyMemory(plan, condensed, Phase::kStep).ok()) return absl::OkStatus();
+  return OnRank(program, VerifyMemory(plan, UnrollStep(program, {}), Phase::kStep));
+}
+
 // `programs` are those of finer classes than the step's.
 absl::Status VerifyStep(const Plan& plan, std::vector<RankProgram> programs) {
   const RankClasses classes = RankClasses::OfStep(plan);
   std::erase_if(programs, [&](const RankProgram& program) {
     return classes.representatives[classes.class_of_rank[program.rank]] != program.rank;
   });
-  if (VerifyPhase(plan, classes, Phase::kStep, Condense(programs, classes)).ok()) {
-    return absl::OkStatus();
+  for (auto program = programs.begin(); program != programs.end(); ++program) {
+    auto is_same = [&](const RankProgram& other) {
+      return HaveSameAccesses(plan, other, *program);
+    };
+    if (std::any_of(programs.begin(), program, is_same)) continue;
+    ABSL_RETURN_IF_ERROR(VerifyStepMemory(plan, *program));
   }
-  // Only a task for each instruction can name the one at fault.
-  return VerifyPhase(plan, classes, Phase::kStep, Unroll(programs, Phase::kStep));
+  std::vector<Timeline> timelines = Condense(programs, classes);
+  if (VerifyCommunication(plan, classes, timelines).ok()) return absl::OkStatus();
+  timelines = Unroll(programs, Phase::kStep);
+  return VerifyCommunication(plan, classes, timelines);
 }
 
 absl::Status VerifyProgram(const Plan& plan, const VerifyOptions& options) {

@@ -1,7 +1,7 @@
 // A collective on one rank: its views are its shards, and its layouts suit its kind and its group.
+#include <algorithm>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "ir/plan/axis_parts.h"
 #include "ir/plan/exchange.h"
@@ -14,16 +14,19 @@ namespace {
 absl::Status VerifyBlocks(const ViewRules& views, const std::vector<Message>& blocks,
                           const View& part, const View& whole) {
   int64_t total = 0;
-  absl::flat_hash_set<int64_t> offsets;
+  std::vector<int64_t> offsets;
+  offsets.reserve(blocks.size());
   for (const Message& block : blocks) {
     if (block.peer == views.program.rank && block.count != ElementCount(part.shape)) {
       return views.BadView(part, "is not a part of the shard in ",
                            BufferName(views.program, whole.buffer));
     }
-    if (block.count > 0 && !offsets.insert(block.offset).second) {
-      return views.BadView(whole, "has a block that belongs to two ranks of the group");
-    }
+    if (block.count > 0) offsets.push_back(block.offset);
     total += block.count;
+  }
+  if (!std::ranges::is_sorted(offsets)) std::ranges::sort(offsets);
+  if (std::ranges::adjacent_find(offsets) != offsets.end()) {
+    return views.BadView(whole, "has a block that belongs to two ranks of the group");
   }
   if (total == ElementCount(whole.shape)) return absl::OkStatus();
   return views.BadView(whole, "has only ", total, " elements in the shards of the group");

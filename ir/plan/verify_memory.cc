@@ -53,7 +53,8 @@ class MemoryVerifier {
         tasks_(timeline.tasks),
         phase_(phase),
         clocks_(program_.streams, Clock(program_.streams, kBeforeStep)),
-        is_carried_(program_.buffers.size()) {}
+        is_carried_(program_.buffers.size()),
+        contents_(program_.buffers.size()) {}
 
   absl::Status Verify() {
     for (int buffer = 0; buffer < std::ssize(program_.buffers); ++buffer) {
@@ -165,10 +166,30 @@ class MemoryVerifier {
   Ranges::iterator CutAt(int64_t at) {
     const auto next = ranges_.lower_bound(at);
     if (next == ranges_.begin() || std::prev(next)->second.end <= at) return next;
-    Range& spanning = std::prev(next)->second;
-    const auto cut = ranges_.emplace_hint(next, at, spanning);
-    spanning.end = at;
-    return cut;
+    return Cut(std::prev(next), at);
+  }
+
+  // Returns the second part.
+  Ranges::iterator Cut(Ranges::iterator range, int64_t at) {
+    const auto rest = ranges_.emplace_hint(std::next(range), at, range->second);
+    range->second.end = at;
+    return rest;
+  }
+
+  // The ranges of an access, having cut those that span its ends. There are few, so walking to the
+  // end is faster than looking it up.
+  std::pair<Ranges::iterator, Ranges::iterator> RangesOf(const Access& access) {
+    const auto first = CutAt(access.begin);
+    auto last = first;
+    while (last != ranges_.end() && last->second.end <= access.end) ++last;
+    if (last == ranges_.end() || last->first >= access.end) return {first, last};
+    return {first, Cut(last, access.end)};
+  }
+
+  Contents& ContentsOf(const Copy& copy) {
+    std::vector<Contents>& slots = contents_[copy.first];
+    if (copy.second >= std::ssize(slots)) slots.resize(copy.second + 1);
+    return slots[copy.second];
   }
 
   // `verb` is what the current task does to `buffer`, and `other_verb` what `other` did to `range`.
@@ -204,13 +225,13 @@ class MemoryVerifier {
 
   absl::Status Read(int buffer, const Footprint& footprint) {
     const Access access = AccessTo(buffer, footprint);
-    const Contents& contents = contents_[access.copy];
+    const Contents& contents = ContentsOf(access.copy);
     if (!contents.pieces.Cover(footprint)) {
       return Violation(TaskName(now_), " reads ", Name(buffer), " ",
                        WhyMissing(contents, "before it is written"));
     }
-    const auto last = CutAt(access.end);
-    for (auto entry = CutAt(access.begin); entry != last; ++entry) {
+    const auto [first, last] = RangesOf(access);
+    for (auto entry = first; entry != last; ++entry) {
       Range& range = entry->second;
       ABSL_RETURN_IF_ERROR(CheckOrder("reads", buffer, range.writer, "writes", range));
       ABSL_RETURN_IF_ERROR(CheckMicrobatch(buffer, range));
@@ -240,7 +261,7 @@ class MemoryVerifier {
     const Buffer& victim = program_.buffers[owner];
     const int64_t base = victim.OffsetFor(range.owner.second);
     const int64_t width = ByteWidth(victim.type);
-    Contents& contents = contents_[range.owner];
+    Contents& contents = ContentsOf(range.owner);
     if (contents.pieces.Drop((begin - base) / width, (range.end - base + width - 1) / width)) {
       contents.lost_to = {now_, buffer};
     }
@@ -249,8 +270,7 @@ class MemoryVerifier {
 
   absl::Status Write(int buffer, const Footprint& footprint) {
     const Access access = AccessTo(buffer, footprint);
-    const auto last = CutAt(access.end);
-    const auto first = CutAt(access.begin);
+    const auto [first, last] = RangesOf(access);
     for (auto entry = first; entry != last; ++entry) {
       const Range& range = entry->second;
       if (range.owner != access.copy) ABSL_RETURN_IF_ERROR(Evict(entry->first, range, buffer));
@@ -267,7 +287,7 @@ class MemoryVerifier {
                            Range{access.end, access.copy, now_});
     }
     if (now_ == kBeforeStep || !tasks_[now_].in_loop) is_carried_[buffer] = true;
-    contents_[access.copy].pieces.Add(footprint);
+    ContentsOf(access.copy).pieces.Add(footprint);
     return absl::OkStatus();
   }
 
@@ -277,7 +297,7 @@ class MemoryVerifier {
     for (int buffer = 0; buffer < std::ssize(program_.buffers); ++buffer) {
       const std::optional<Footprint> shard = ShardIn(buffer);
       if (!shard || (startup && !IsLasting(*TensorIn(buffer)))) continue;
-      const Contents& contents = contents_[{buffer, 0}];
+      const Contents& contents = ContentsOf({buffer, 0});
       if (contents.pieces.Cover(*shard)) continue;
       return Violation(startup ? "start-up" : "a step", " ends without tensor '",
                        Printable(TensorIn(buffer)->name()), "' in ", Name(buffer), ", ",
@@ -299,7 +319,8 @@ class MemoryVerifier {
   absl::flat_hash_map<std::pair<const Instruction*, const Passage*>, std::vector<Touch>> touches_;
   absl::flat_hash_map<int, Clock> clock_at_signal_;
   Ranges ranges_;
-  absl::flat_hash_map<Copy, Contents> contents_;
+  // By buffer and slot.
+  std::vector<std::vector<Contents>> contents_;
 };
 
 }  // namespace

@@ -30,6 +30,23 @@ Value ArgumentOfRelu(Value value) {
   return test.getOperand(0) == select.getOperand(2) ? test.getOperand(0) : nullptr;
 }
 
+// The order of the ops that are no views. MLIR would number the whole block anew after each move.
+class Order {
+ public:
+  explicit Order(mlir::Block& block) {
+    for (auto [place, op] : llvm::enumerate(block)) places_[&op] = place;
+  }
+
+  bool IsBefore(Operation* a, Operation* b) const { return places_.at(a) < places_.at(b); }
+  void MoveTo(Operation* op, Operation* replaced) {
+    op->moveBefore(replaced);
+    places_[op] = places_.at(replaced);
+  }
+
+ private:
+  llvm::DenseMap<Operation*, size_t> places_;
+};
+
 struct Epilogue {
   bool relu = false;
 };
@@ -52,7 +69,7 @@ bool AnyBetween(Operation* first, Operation* last) {
 }
 
 // The product that the fusion's input `side` shows, if it can add the other input itself.
-EinsumOp FindProduct(FusionOp fusion, unsigned side) {
+EinsumOp FindProduct(FusionOp fusion, unsigned side, const Order& order) {
   Value input = fusion.getOperand(side);
   Value addend = fusion.getOperand(1 - side);
   auto product = RootOf(input).getDefiningOp<EinsumOp>();
@@ -64,18 +81,19 @@ EinsumOp FindProduct(FusionOp fusion, unsigned side) {
   // A product that waited for a transfer could no longer hide it.
   Operation* source = RootOf(addend).getDefiningOp();
   if ((llvm::isa<CollectiveOp>(source) && ViewOf(addend).IsDense()) ||
-      (product->isBeforeInBlock(source) && AnyBetween<CollectiveOp>(product, fusion))) {
+      (order.IsBefore(product, source) && AnyBetween<CollectiveOp>(product, fusion))) {
     return nullptr;
   }
   const auto views = FindMatmulViews(product);
   return views && FindAddendStrides(views->back(), ViewOf(addend)) ? product : nullptr;
 }
 
-void Absorb(FusionOp fusion, const Epilogue& epilogue, EinsumOp product, Value addend) {
+void Absorb(FusionOp fusion, const Epilogue& epilogue, EinsumOp product, Value addend,
+            Order& order) {
   Value root = RootOf(addend);
   GatherViews(root);
-  if (product->isBeforeInBlock(root.getDefiningOp())) {
-    product->moveBefore(fusion);
+  if (order.IsBefore(product, root.getDefiningOp())) {
+    order.MoveTo(product, fusion);
     GatherViews(product);
   }
   product.getAddendMutable().assign(addend);
@@ -91,16 +109,16 @@ void Absorb(FusionOp fusion, const Epilogue& epilogue, EinsumOp product, Value a
 }  // namespace
 
 void MakeEpilogues(ProgramOp program) {
+  Order order(*program.getBody());
   for (FusionOp fusion : llvm::to_vector(program.getOps<FusionOp>())) {
     const std::optional<Epilogue> epilogue = AsEpilogue(fusion);
     if (!epilogue) continue;
     // Of two products the later one adds, so that neither has to move.
-    const unsigned later = RootOf(fusion.getOperand(0))
-                               .getDefiningOp()
-                               ->isBeforeInBlock(RootOf(fusion.getOperand(1)).getDefiningOp());
+    const unsigned later = order.IsBefore(RootOf(fusion.getOperand(0)).getDefiningOp(),
+                                          RootOf(fusion.getOperand(1)).getDefiningOp());
     for (const unsigned side : {later, 1 - later}) {
-      if (EinsumOp product = FindProduct(fusion, side)) {
-        Absorb(fusion, *epilogue, product, fusion.getOperand(1 - side));
+      if (EinsumOp product = FindProduct(fusion, side, order)) {
+        Absorb(fusion, *epilogue, product, fusion.getOperand(1 - side), order);
         break;
       }
     }

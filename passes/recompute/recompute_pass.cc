@@ -1,6 +1,7 @@
 // Gives each op of the backward section its own copies of the values that are not kept.
 #include <map>
 
+#include "ir/dialect/builder.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/IRMapping.h"
 #include "passes/passes.h"
@@ -26,6 +27,18 @@ class Repeater {
     }
   }
 
+  // From now on, a segment that repeats anything repeats all that it drops.
+  void RepeatWholeSegments() {
+    for (auto [op, fate] : llvm::zip(forward_.ops(), fates_)) {
+      if (fate == Fate::kDropped) continue;
+      for (Value operand : op->getOperands()) {
+        Value root = RootOf(operand);
+        const int place = forward_.PlaceOf(root.getDefiningOp());
+        if (fates_[place] == Fate::kDropped) ends_[segments_[place]].push_back(root);
+      }
+    }
+  }
+
   void Rewrite(Operation* reader) {
     // A gradient op has the location of its forward op.
     const int own = by_location_.lookup_or(reader->getLoc(), kNoSegment);
@@ -33,11 +46,23 @@ class Repeater {
       Value value = operand.get();
       if (!forward_.Contains(value.getDefiningOp())) continue;
       const int place = forward_.PlaceOf(RootOf(value).getDefiningOp());
-      operand.set(Repeat(value, fates_[place] == Fate::kDropped ? segments_[place] : own, reader));
+      const bool is_dropped = fates_[place] == Fate::kDropped;
+      if (is_dropped) RepeatEnds(segments_[place], reader);
+      operand.set(Repeat(value, is_dropped ? segments_[place] : own, reader));
     }
   }
 
  private:
+  // Nothing reads them, so an `await` keeps them from being removed.
+  void RepeatEnds(int segment, Operation* reader) {
+    const auto ends = ends_.extract(segment);
+    if (ends.empty()) return;
+    for (Value end : ends.mapped()) {
+      Value copy = Repeat(end, segment, reader);
+      Builder(reader).Create<AwaitOp>(copy);
+    }
+  }
+
   // Puts before `reader` those ops that make `value` which the segment has not repeated yet.
   Value Repeat(Value value, int segment, Operation* reader) {
     mlir::IRMapping& copies = copies_[segment];
@@ -70,6 +95,8 @@ class Repeater {
   llvm::DenseMap<mlir::Location, int> by_location_;
   // By segment.
   std::map<int, mlir::IRMapping> copies_;
+  // By segment: its last dropped values, until they have been repeated.
+  std::map<int, SmallVector<Value>> ends_;
 };
 
 struct RecomputePass : impl::RecomputePassBase<RecomputePass> {
@@ -93,6 +120,7 @@ struct RecomputePass : impl::RecomputePassBase<RecomputePass> {
     }
     Repeater repeater(forward, segments.of_op,
                       DecideFates(forward, segments.of_op, settings->sequence_parallel()));
+    if (settings->recompute_whole_blocks()) repeater.RepeatWholeSegments();
     for (Operation* op = backward->getNextNode(); op != nullptr; op = op->getNextNode()) {
       // From here on a state may have its next value. That of a buffer is made only once.
       auto section = llvm::dyn_cast<SectionOp>(op);

@@ -93,6 +93,24 @@ class MeshSearch {
   int64_t limit_;
 };
 
+RecomputeChoice ShareOut(const RecomputeChoice& totals, const RecomputeChoice& most,
+                         const std::vector<int>& owners) {
+  RecomputeChoice left = totals;
+  RecomputeChoice choice(most.size());
+  for (size_t mesh = 0; mesh < most.size(); ++mesh) {
+    for (const auto count : {&RecomputeAmount::attentions, &RecomputeAmount::blocks}) {
+      choice[mesh].*count = std::min(most[mesh].*count, left[owners[mesh]].*count);
+      left[owners[mesh]].*count -= choice[mesh].*count;
+    }
+    // No segment spans two meshes, so each gets its share, rounded up.
+    const RecomputeAmount& total = totals[owners[mesh]];
+    if (total.segments == 0) continue;
+    choice[mesh].segments =
+        (choice[mesh].blocks * total.segments + total.blocks - 1) / total.blocks;
+  }
+  return choice;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<RecomputeChoice>> FindLeastRecomputation(const RecomputeChoice& most,
@@ -114,6 +132,29 @@ absl::StatusOr<std::vector<RecomputeChoice>> FindLeastRecomputation(const Recomp
     }
     if (finalists.empty() || finalists.back() != choice) finalists.push_back(choice);
   }
+  return finalists;
+}
+
+absl::StatusOr<std::vector<RecomputeChoice>> FindLeastRecomputation(const RecomputeChoice& most,
+                                                                    const std::vector<int>& owners,
+                                                                    int64_t limit,
+                                                                    MemoryOfChoice memory) {
+  RecomputeChoice totals(std::ranges::max(owners) + 1);
+  for (size_t mesh = 0; mesh < most.size(); ++mesh) {
+    totals[owners[mesh]].attentions += most[mesh].attentions;
+    totals[owners[mesh]].blocks += most[mesh].blocks;
+  }
+  auto memory_of_owners =
+      [&](const RecomputeChoice& choice) -> absl::StatusOr<std::vector<int64_t>> {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> of_meshes,
+                          memory(ShareOut(choice, most, owners)));
+    std::vector<int64_t> bytes(totals.size());
+    for (size_t mesh = 0; mesh < most.size(); ++mesh) bytes[owners[mesh]] = of_meshes[mesh];
+    return bytes;
+  };
+  ABSL_ASSIGN_OR_RETURN(std::vector<RecomputeChoice> finalists,
+                        FindLeastRecomputation(totals, limit, memory_of_owners));
+  for (RecomputeChoice& choice : finalists) choice = ShareOut(choice, most, owners);
   return finalists;
 }
 

@@ -35,6 +35,13 @@ absl::StatusOr<std::vector<RecomputeChoice>> FindLeastRecomputation(const Recomp
                                                                     int64_t limit,
                                                                     MemoryOfChoice memory);
 
+// The same, where meshes with equal numbers in `owners` share one memory, as virtual stages do.
+// They get one amount between them, which goes to the earliest first.
+absl::StatusOr<std::vector<RecomputeChoice>> FindLeastRecomputation(const RecomputeChoice& most,
+                                                                    const std::vector<int>& owners,
+                                                                    int64_t limit,
+                                                                    MemoryOfChoice memory);
+
 }  // namespace apcc
 
 #endif  // APCC_PASSES_RECOMPUTE_SEARCH_H_

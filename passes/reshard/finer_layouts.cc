@@ -58,6 +58,7 @@ std::vector<Sharding> CutsBy(const Sharding& layout, const Sharding& model, cons
   const Axes rest = PartsOutside(axes, begun.SplitAxes());
   if (rest.empty()) return {begun};
   std::vector<Sharding> cuts;
+  std::vector<Sharding> even_cuts;
   for (size_t d = 0; d < begun.dims.size(); ++d) {
     DimLayout::Factors factors = begun.dims[d].factors();
     Factor& longest = *std::ranges::max_element(factors, {}, &Factor::LargestChunk);
@@ -65,9 +66,10 @@ std::vector<Sharding> CutsBy(const Sharding& layout, const Sharding& model, cons
     longest.axes = Concatenated(longest.axes, rest);
     Sharding finer = begun;
     finer.dims[d] = DimLayout(factors);
-    cuts.push_back(WithoutCutPartials(finer));
+    (longest.IsEven() ? even_cuts : cuts).push_back(WithoutCutPartials(finer));
   }
-  return cuts;
+  // An uneven cut tells ranks apart, and the verifier and the estimator then follow each kind.
+  return even_cuts.empty() ? cuts : even_cuts;
 }
 
 }  // namespace apcc

@@ -15,7 +15,7 @@ namespace apcc {
 std::optional<Sharding> CutLike(const Sharding& layout, const Sharding& model, const Axes& axes);
 
 // Ways to cut `layout` by all of `axes`: like `model` as far as possible, and then in any one
-// dimension.
+// dimension, which they divide evenly if there is such a one.
 std::vector<Sharding> CutsBy(const Sharding& layout, const Sharding& model, const Axes& axes);
 
 }  // namespace apcc

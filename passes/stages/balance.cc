@@ -1,15 +1,16 @@
 #include "passes/stages/balance.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "passes/pipeline/schedule.h"
+#include "passes/pipeline/built_in.h"
 #include "passes/recompute/segments.h"
-#include "passes/stages/cuts.h"
+#include "passes/stages/cut_choice.h"
 #include "passes/stages/layers.h"
 #include "passes/stages/stage_meshes.h"
 #include "passes/support/microbatches.h"
@@ -23,32 +24,31 @@ constexpr llvm::StringLiteral kExpectedAttr = "apcc.expected_peak";
 
 // Of a longer pipeline, the summary lists half as many at each end.
 constexpr int kMostListed = 16;
+// Stages that memory makes more uneven than this are worth a word.
+constexpr double kNotableUnevenness = 1.1;
 
 // For each stage, under the job's schedule.
 std::vector<int> CountInFlight(int stages, int workers, int microbatches, const proto::Job& job) {
   using pipeline::Work;
   std::vector<int> most(stages, 1);
   if (!job.has_optimizer() || microbatches == 1) return most;
-  pipeline::Problem problem{.microbatches = microbatches};
+  pipeline::Problem problem{.microbatches = microbatches, .overlaps = !job.no_overlap()};
   for (int stage = 0; stage < stages; ++stage) {
     problem.chunks.push_back({.worker = stage % workers, .forward_to_weight_bytes = 1});
-    if (stage == 0) continue;
-    problem.transfers.push_back({Work::kForward, stage - 1, stage});
-    problem.transfers.push_back({Work::kBackward, stage, stage - 1});
   }
-  const absl::StatusOr<std::vector<pipeline::Call>> calls = Schedule(problem, job.pipeline());
-  // A job's table is judged later, by the transfers that there really are.
-  if (!calls.ok()) return std::vector<int>(stages, microbatches);
+  const absl::StatusOr<pipeline::Table> table =
+      job.pipeline().table().empty() ? BuiltInTable(problem, job.pipeline().schedule())
+                                     : ParseTable(problem, job.pipeline());
+  // A job's table is judged later.
+  if (!table.ok()) return std::vector<int>(stages, microbatches);
   // Zero-bubble puts weight gradients off only as far as 1F1B's memory allows.
   const Work last = job.pipeline().table().empty() || !pipeline::SplitsBackward(job.pipeline())
                         ? Work::kBackward
                         : Work::kWeightGradient;
   std::vector<int> now(stages);
-  for (const pipeline::Call& call : *calls) {
-    if (call.is_transfer) continue;
-    if (call.work == Work::kForward)
-      most[call.index] = std::max(most[call.index], ++now[call.index]);
-    if (call.work == last) --now[call.index];
+  for (const auto& [work, stage, microbatch] : std::views::join(*table)) {
+    if (work == Work::kForward) most[stage] = std::max(most[stage], ++now[stage]);
+    if (work == last) --now[stage];
   }
   return most;
 }
@@ -110,6 +110,15 @@ std::string Summarize(const ModelGraph& graph, ArrayRef<LayerOps> layers, const 
   return text;
 }
 
+// What the cuts may count on, from the least to the most.
+std::vector<proto::Recompute> Recomputations(const proto::Job& job) {
+  std::vector<proto::Recompute> modes = {proto::RECOMPUTE_NONE};
+  if (!job.has_optimizer() || !AsksFor(job, proto::RECOMPUTE_AUTO)) return modes;
+  if (job.attention() == proto::Job::UNFUSED) modes.push_back(proto::RECOMPUTE_SELECTIVE);
+  modes.push_back(proto::RECOMPUTE_FULL);
+  return modes;
+}
+
 }  // namespace
 
 absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph, const Mesh& mesh,
@@ -126,18 +135,17 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
       CountInFlight(static_cast<int>(stages), workers.count, MicrobatchesOf(program), job);
   CostSettings settings{job, cluster, ShardingOf(graph[layers[0].ops[0]].op->getResult(0)).mesh,
                         CrossesNodes(mesh, job, cluster)};
-  Chain chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
-  std::optional<Cuts> cuts = FindCuts(chain, workers);
-  if (cuts && cuts->peak_bytes > workers.memory_bytes && AsksFor(job, proto::RECOMPUTE_AUTO)) {
-    settings.recomputes_all = true;
-    chain = MakeChain(graph, layers, EstimateOps(program, graph, settings));
-    cuts = FindCuts(chain, workers);
+  std::vector<Chain> chains;
+  for (const proto::Recompute mode : Recomputations(job)) {
+    settings.assumed = mode;
+    chains.push_back(MakeChain(graph, layers, EstimateOps(program, graph, settings)));
   }
+  const std::optional<CutChoice> cuts = ChooseCuts(chains, workers);
   if (!cuts) return CannotCut(layers, stages);
 
-  if (cuts->peak_bytes <= workers.memory_bytes) {
+  if (cuts->least_peak_bytes <= workers.memory_bytes) {
     program->setDiscardableAttr(kExpectedAttr,
-                                mlir::Builder(program).getI64IntegerAttr(cuts->peak_bytes));
+                                mlir::Builder(program).getI64IntegerAttr(cuts->least_peak_bytes));
   }
   Places places(graph.size(), kNowhere);
   for (int stage = 0; stage < stages; ++stage) {
@@ -146,7 +154,14 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
     }
   }
   PlaceTheRest(graph, places);
-  return Balance{std::move(places), Summarize(graph, layers, chain, cuts->bounds)};
+  std::string summary = Summarize(graph, layers, chains.front(), cuts->bounds);
+  if (cuts->unevenness > kNotableUnevenness && chains.size() == 1) {
+    absl::StrAppendFormat(&summary,
+                          ". To save memory, the slowest has %.0f%% more work than it need have; "
+                          "try --recompute auto, --zero or --sequence-parallel",
+                          100 * (cuts->unevenness - 1));
+  }
+  return Balance{std::move(places), std::move(summary)};
 }
 
 void LimitStageMemory(ProgramOp program, int64_t bytes) {

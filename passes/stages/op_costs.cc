@@ -71,16 +71,19 @@ class Estimator {
   void FindSegments(ProgramOp program) {
     if (!job_.has_optimizer() ||
         !(AsksFor(job_, proto::RECOMPUTE_FULL) || AsksFor(job_, proto::RECOMPUTE_SELECTIVE) ||
-          settings_.recomputes_all)) {
+          settings_.assumed != proto::RECOMPUTE_NONE)) {
       return;
     }
     const Candidates candidates = FindCandidates(program, ForwardPass(program), job_);
-    for (const Candidate& each :
-         llvm::concat<const Candidate>(candidates.blocks, candidates.attentions)) {
-      if (each.optional && !settings_.recomputes_all) continue;
-      for (Operation* op : each.ops) segments_.try_emplace(op, segment_bytes_.size());
-      segment_bytes_.push_back(0);
-    }
+    auto take = [&](ArrayRef<Candidate> some, bool optional_too) {
+      for (const Candidate& each : some) {
+        if (each.optional && !optional_too) continue;
+        for (Operation* op : each.ops) segments_.try_emplace(op, segment_bytes_.size());
+        segment_bytes_.push_back(0);
+      }
+    };
+    take(candidates.blocks, settings_.assumed == proto::RECOMPUTE_FULL);
+    take(candidates.attentions, settings_.assumed != proto::RECOMPUTE_NONE);
   }
 
   // What ranks hold alike crosses the network once, in pieces.

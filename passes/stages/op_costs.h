@@ -31,8 +31,8 @@ struct CostSettings {
   // The one on which the program is laid out.
   const Mesh& mesh;
   bool transfers_cross_nodes = false;
-  // Whether `--recompute auto` is taken to recompute all that it may, or nothing.
-  bool recomputes_all = false;
+  // What `--recompute auto` is taken to be: none, selective or full.
+  proto::Recompute assumed = proto::RECOMPUTE_NONE;
 };
 
 // Those of main ops, states and inputs.

@@ -77,7 +77,11 @@ FlagGroup SavingsFlags::Declare() {
        RepeatedFlag({"--recompute-module", "GLOB=MODE",
                      "none, selective or full, for the modules whose paths match. Repeatable; the "
                      "last match wins"},
-                    recompute_modules_)}};
+                    recompute_modules_),
+       SwitchFlag({"--recompute-whole-blocks", "",
+                   "Repeats even what no gradient reads, as Megatron-LM does. Slower; for "
+                   "comparing with runs of other systems"},
+                  recompute_whole_blocks_)}};
 }
 
 absl::Status SavingsFlags::Apply(proto::Job& job) const {
@@ -90,6 +94,7 @@ absl::Status SavingsFlags::Apply(proto::Job& job) const {
   if (precision_) job.set_precision(*precision_);
   if (gradient_precision_) job.set_gradient_precision(*gradient_precision_);
   if (recompute_) job.set_recompute(*recompute_);
+  if (recompute_whole_blocks_) job.set_recompute_whole_blocks(true);
   return ApplyModules(job);
 }
 
