@@ -7,7 +7,7 @@ PEFT := build/peft
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
-  bench-compile bench-pipeline cuda-checks gpu-bundle install lint tidy format compile_commands.json
+  bench-compile bench-pipeline bench-calibration cuda-checks gpu-bundle install lint tidy format compile_commands.json
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-22s %s\n", $$1, $$2 }' Makefile
@@ -55,6 +55,9 @@ bench-compile: build ## Time the compilation of Llama 3 8B for 64 devices
 bench-pipeline: build ## Time the compilation of a 1T GPT for 3,072 and 30,720 devices
 	$(BAZEL) build //benchmarks:write_model
 	$(PYTHON) -m benchmarks.pipeline_compile $(ARGS)
+
+bench-calibration: build ## Calibrate this machine, and compare 12 plans' estimates with their runs
+	$(PYTHON) -m benchmarks.calibration $(ARGS)
 
 gpu-bundle: ## Write dist/gpu-bundle, which checks and times apcc on a machine with a GPU
 	@tools/gpu_bundle/build.sh

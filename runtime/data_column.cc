@@ -66,7 +66,7 @@ absl::StatusOr<DataColumn> DataColumn::Find(const TensorSpec& input,
   for (const SafetensorsFile& file : files) {
     if (!file.Contains(input.name)) continue;
     ABSL_ASSIGN_OR_RETURN(const TensorView stored, file.Get(input.name));
-    ABSL_RETURN_IF_ERROR(column.Append(file.path(), stored));
+    ABSL_RETURN_IF_ERROR(column.Append(file, stored));
   }
   if (column.pieces_.empty()) return Missing(input, files);
   if (RowCount(input.shape) == 0) column.rows_ = 1;
@@ -81,7 +81,8 @@ absl::StatusOr<DataColumn> DataColumn::Find(const TensorSpec& input,
   return column;
 }
 
-absl::Status DataColumn::Append(const std::string& path, const TensorView& stored) {
+absl::Status DataColumn::Append(const SafetensorsFile& file, const TensorView& stored) {
+  const std::string& path = file.path();
   const std::string where = absl::StrCat(Quoted(input_.name), " in ", Quoted(path));
   if (pieces_.empty()) {
     stored_ = {stored.type, stored.shape};
@@ -109,7 +110,7 @@ absl::Status DataColumn::Append(const std::string& path, const TensorView& store
       return Mismatch(where, stored, input_, "an empty input must have exactly its shape");
     }
   }
-  pieces_.push_back({path, rows_, stored.bytes});
+  pieces_.push_back({path, rows_, stored.bytes, file.mapping()});
   // Rows without elements take no bytes, so a header can claim any number of them.
   if (__builtin_add_overflow(rows_, RowCount(stored.shape), &rows_)) {
     return Mismatch(where, stored, input_, "the files have too many rows to count");
@@ -157,7 +158,21 @@ void DataColumn::Convert(std::string_view stored, char* destination) const {
   }
 }
 
+void DataColumn::ReleaseEarlierBatches() {
+  // Data that is smaller stays. Releasing takes time for every page, whether it was read or not.
+  constexpr int64_t kLeastBytes = 8 << 20;
+  constexpr int64_t kReleasesPerEpoch = 256;
+  const int64_t total = rows_ * row_bytes_;
+  if (batches() < 2 || total < kLeastBytes) return;
+  if (resident_bytes_ > std::max(kLeastBytes, total / kReleasesPerEpoch)) {
+    for (const Piece& piece : pieces_) piece.file.Release(piece.bytes);
+    resident_bytes_ = 0;
+  }
+  resident_bytes_ += batch_rows_ * (row_bytes_ + (shuffle_seed_ ? getpagesize() : 0));
+}
+
 std::string_view DataColumn::Batch(int64_t step) {
+  ReleaseEarlierBatches();
   const int64_t row_bytes = row_elements_ * ByteWidth(input_.type);
   const size_t batch_bytes = batch_rows_ * row_bytes;
   if (!shuffle_seed_ && input_.type == stored_.type && input_.type != proto::BOOL) {

@@ -48,14 +48,16 @@ class DataColumn {
     std::string path;
     int64_t first_row = 0;
     std::string_view bytes;
+    MappedFile file;
   };
 
   explicit DataColumn(const TensorSpec& input);
-  absl::Status Append(const std::string& path, const TensorView& stored);
+  absl::Status Append(const SafetensorsFile& file, const TensorView& stored);
   int64_t RowAt(int64_t step, int64_t place) const;
   const Piece& PieceOf(int64_t row) const;
   // From the row's start to its piece's end.
   std::string_view BytesFrom(int64_t row) const;
+  void ReleaseEarlierBatches();
   void Convert(std::string_view stored, char* destination) const;
 
   TensorSpec input_;
@@ -69,6 +71,8 @@ class DataColumn {
   TensorView stored_;
   int64_t row_bytes_ = 0;
   int64_t rows_ = 0;
+  // About how much of the files has come into memory since it was last released.
+  int64_t resident_bytes_ = 0;
   // Room for a batch. Pages that are never written take no memory.
   std::unique_ptr<char[]> gathered_;  // NOLINT(modernize-avoid-c-arrays)
 };

@@ -50,6 +50,8 @@ class Conversion final : public Initializer {
     return std::nullopt;
   }
 
+  void Release(Run elements) const override { source_->Release(elements); }
+
  private:
   SharedInitializer source_;
 };

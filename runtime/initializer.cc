@@ -36,6 +36,24 @@ class Stored final : public Initializer {
   std::shared_ptr<const void> owner_;
 };
 
+class Mapped final : public Initializer {
+ public:
+  Mapped(ElementType type, std::string_view bytes, MappedFile file)
+      : width_(ByteWidth(type)), bytes_(bytes), file_(std::move(file)) {}
+
+  std::string_view Read(int64_t first, absl::Span<char> space) const override {
+    return bytes_.substr(first * width_, space.size());
+  }
+  void Release(Run elements) const override {
+    file_.Release(bytes_.substr(elements.start * width_, elements.length * width_));
+  }
+
+ private:
+  int64_t width_;
+  std::string_view bytes_;
+  MappedFile file_;
+};
+
 class Filled final : public Initializer {
  public:
   explicit Filled(std::string element) : element_(std::move(element)) {}
@@ -145,8 +163,8 @@ absl::StatusOr<SharedInitializer> FromFile(const TensorSpec& tensor, const proto
                                                    range.offset(), " lie outside ", Quoted(path),
                                                    "; recompile the plan"));
   }
-  return StoredInitializer(tensor.type, file->contents().substr(range.offset(), tensor.bytes()),
-                           std::make_shared<MappedFile>(*file));
+  return MappedInitializer(tensor.type, file->contents().substr(range.offset(), tensor.bytes()),
+                           *file);
 }
 
 class LoadTask final : public Task {
@@ -162,14 +180,23 @@ class LoadTask final : public Task {
     std::array<char, 1 << 16> space;
     std::byte* next = operands.outputs.front();
     absl::Status status;
+    // Else the weights would be resident twice, in the arena and in their file.
+    constexpr int64_t kMostUnreleased = 1 << 20;
+    int64_t released = 0;
+    const auto release_before = [&](int64_t end) {
+      initializer_->Release({released, end - released});
+      released = end;
+    };
     ForEachStretch(shard_, tensor_.shape, [&](int64_t first, int64_t count) {
       for (const int64_t end = first + count; first < end && status.ok();) {
         const int64_t bytes = std::min<int64_t>((end - first) * width, space.size());
         status = Load(first, absl::MakeSpan(space.data(), bytes), next, stream);
         next += bytes;
         first += bytes / width;
+        if (first - released > kMostUnreleased) release_before(first);
       }
     });
+    release_before(ElementCount(tensor_.shape));
     return status;
   }
 
@@ -196,6 +223,10 @@ class LoadTask final : public Task {
 SharedInitializer StoredInitializer(ElementType type, std::string_view bytes,
                                     std::shared_ptr<const void> owner) {
   return std::make_shared<Stored>(type, bytes, std::move(owner));
+}
+
+SharedInitializer MappedInitializer(ElementType type, std::string_view bytes, MappedFile file) {
+  return std::make_shared<Mapped>(type, bytes, std::move(file));
 }
 
 absl::StatusOr<SharedInitializer> InitializerFromSource(const TensorSpec& tensor,

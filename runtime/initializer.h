@@ -14,6 +14,7 @@
 #include "proto/tensor.pb.h"
 #include "runtime/backend.h"
 #include "runtime/tensor.h"
+#include "support/file.h"
 
 namespace apcc::runtime {
 
@@ -29,11 +30,17 @@ class Initializer {
   virtual std::optional<double> FindOverflow(int64_t first, std::string_view read) const {
     return std::nullopt;
   }
+  // Says that these elements have been read, so a file's pages need not stay in memory.
+  virtual void Release(Run elements) const {}
 };
 
 // `owner` keeps `bytes` alive.
 std::shared_ptr<const Initializer> StoredInitializer(ElementType type, std::string_view bytes,
                                                      std::shared_ptr<const void> owner);
+
+// `bytes` are part of the file's contents.
+std::shared_ptr<const Initializer> MappedInitializer(ElementType type, std::string_view bytes,
+                                                     MappedFile file);
 
 // Random values depend only on `seed`, the tensor's name and the global index. A file that is
 // missing is looked for under the same name in `fallback_folder`, unless that is empty.

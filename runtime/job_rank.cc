@@ -11,7 +11,6 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
-#include "runtime/launch/resources.h"
 #include "runtime/plan_tensors.h"
 
 namespace apcc::runtime {
@@ -29,10 +28,6 @@ std::string HashOf(const plan::Plan& plan) {
     std::ignore = plan.message().SerializeToCodedStream(&coded);
   }
   return launch::Checksum(bytes);
-}
-
-int64_t ArenaBytes(const plan::Plan& plan, int64_t rank) {
-  return plan.message().stages(plan.StageOf(rank)).arena_bytes();
 }
 
 }  // namespace
@@ -61,7 +56,7 @@ std::string SampleStartingValues(const plan::Plan& plan, const Initializers& ini
   return launch::Checksum(samples);
 }
 
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options) {
@@ -69,7 +64,7 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const pl
     return absl::InvalidArgumentError("CPU ranks in several processes need mpiexec or srun");
   }
   ABSL_RETURN_IF_ERROR(
-      launch::CheckHostMemory(job, [&](int64_t rank) { return ArenaBytes(plan, rank); }));
+      launch::CheckHostMemory(job, bytes_of));
   std::vector<Rank> ranks(1);
   Rank& rank = ranks.front();
   ABSL_ASSIGN_OR_RETURN(rank.program, specialize(job.rank()));
@@ -81,17 +76,15 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const pl
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cuda::Options& options) {
   job.ReportProgress("opening its GPU");
   std::vector<cuda::Placement> placements(1);
-  ABSL_ASSIGN_OR_RETURN(placements[0].device, launch::ChooseGpu(job, [&](int64_t rank) {
-                          return ArenaBytes(plan, rank);
-                        }));
+  ABSL_ASSIGN_OR_RETURN(placements[0].device, launch::ChooseGpu(job, bytes_of));
   ABSL_ASSIGN_OR_RETURN(placements[0].program, specialize(job.rank()));
   job.ReportProgress("setting up NCCL");
-  return cuda::CreateRanks(std::move(placements), plan.world_size(), job.peers, options);
+  return cuda::CreateRanks(std::move(placements), job.size(), job.peers, options);
 }
 
 }  // namespace apcc::runtime

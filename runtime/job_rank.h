@@ -10,6 +10,7 @@
 #include "runtime/cpu/backend/cpu_backend.h"
 #include "runtime/cuda/options.h"
 #include "runtime/launch/job.h"
+#include "runtime/launch/resources.h"
 #include "runtime/local_ranks.h"
 #include "runtime/mpi/mpi.h"
 #include "runtime/rank.h"
@@ -23,11 +24,11 @@ absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan);
 std::string SampleStartingValues(const plan::Plan& plan, const Initializers& initializers);
 
 // These fail on all ranks, before any takes memory, if a host or a GPU cannot hold its ranks.
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options);
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, const plan::Plan& plan,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cuda::Options& options);
 

@@ -34,6 +34,7 @@ class SafetensorsFile {
                                               Booleans booleans = Booleans::kChecked);
 
   const std::string& path() const { return path_; }
+  const MappedFile& mapping() const { return file_; }
   // Sorted.
   std::vector<std::string> Names() const;
   bool Contains(std::string_view name) const { return tensors_.contains(name); }

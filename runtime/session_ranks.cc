@@ -64,16 +64,19 @@ absl::StatusOr<int> ChooseThreads(const plan::Plan& plan, const SessionOptions& 
 absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specializer specialize,
                                               const SessionOptions& options, int threads) {
   const launch::Job* job = options.job;
+  const auto bytes_of = [&](int64_t rank) {
+    return plan.message().stages(plan.StageOf(rank)).arena_bytes();
+  };
   if (options.backend == BackendKind::kCpu) {
     const cpu::BackendOptions cpu{threads, options.stream_delay_seed, options.poison_memory};
     return job == nullptr ? CreateLocalRanks(plan, specialize, cpu)
-                          : CreateMpiRank(*job, plan, specialize, cpu, {options.synchronous_sends});
+                          : CreateMpiRank(*job, bytes_of, specialize, cpu, {options.synchronous_sends});
   }
   cuda::Options cuda = options.cuda;
   cuda.timeout = options.timeout;
   cuda.poison_memory = options.poison_memory;
   return job == nullptr ? CreateLocalGpuRanks(plan, specialize, cuda)
-                        : CreateGpuRank(*job, plan, specialize, cuda);
+                        : CreateGpuRank(*job, bytes_of, specialize, cuda);
 }
 
 void AddNew(const std::vector<std::string>& warnings, std::vector<std::string>& all) {

@@ -87,7 +87,10 @@ absl::StatusOr<std::shared_ptr<const Initializer>> GivenWeights::Claim(
   ABSL_ASSIGN_OR_RETURN(const TensorView stored, ViewFor(tensor, first));
   for (const StoredWeight& copy : absl::MakeSpan(copies).subspan(1)) {
     ABSL_ASSIGN_OR_RETURN(const TensorView other, ViewFor(tensor, copy));
-    if (AgreeIn(own_part, stored, other)) continue;
+    const bool agree = AgreeIn(own_part, stored, other);
+    first.file->mapping().Release(stored.bytes);
+    copy.file->mapping().Release(other.bytes);
+    if (agree) continue;
     return absl::InvalidArgumentError(absl::StrCat(copy.Where(), " differs from ",
                                                    Quoted(first.name),
                                                    ", but the model ties them; keep only one"));
@@ -95,7 +98,7 @@ absl::StatusOr<std::shared_ptr<const Initializer>> GivenWeights::Claim(
   if (stored.type != tensor.type) {
     (tensor.type == proto::F32 ? widened_ : rounded_).push_back(tensor.name);
   }
-  return Converted(StoredInitializer(stored.type, stored.bytes, first.file), stored.type,
+  return Converted(MappedInitializer(stored.type, stored.bytes, first.file->mapping()), stored.type,
                    tensor.type);
 }
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -92,6 +93,17 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
   if (address == MAP_FAILED) return FileError("map", path, errno);
   return MappedFile({static_cast<char*>(address), [size](char* data) { munmap(data, size); }},
                     size);
+}
+
+void MappedFile::Release(std::string_view part) const {
+  if (part.empty()) return;
+  // Touching one byte can map this much around it.
+  constexpr size_t kReach = size_t{2} << 20;
+  const size_t first = part.data() - data_.get();
+  const size_t begin = first / kReach * kReach;
+  const size_t end = std::min(size_, first + part.size() + kReach);
+  // Only advice: a failure costs memory, and nothing else.
+  madvise(const_cast<char*>(data_.get()) + begin, end - begin, MADV_DONTNEED);
 }
 
 struct AtomicFileWriter::Data {

@@ -27,6 +27,9 @@ class MappedFile {
   static absl::StatusOr<MappedFile> Open(const std::string& path);
 
   std::string_view contents() const { return {data_.get(), size_}; }
+  // Takes `part` of the contents, and the pages around it, out of the process's resident memory.
+  // They stay readable, from the kernel's cache or from the file.
+  void Release(std::string_view part) const;
 
  private:
   MappedFile(std::shared_ptr<const char> data, size_t size) : data_(std::move(data)), size_(size) {}

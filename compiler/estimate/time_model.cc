@@ -4,6 +4,9 @@
 #include <utility>
 #include <variant>
 
+#include "compiler/estimate/cpu_time.h"
+#include "proto/cluster.pb.h"
+
 namespace apcc {
 namespace {
 
@@ -63,6 +66,10 @@ double RooflineModel::Seconds(const Instruction& instruction, int64_t rank) cons
   if (std::holds_alternative<plan::Wait>(instruction.operation)) return 0;
   if (std::holds_alternative<Collective>(instruction.operation)) {
     return CollectiveTime(instruction, rank).seconds;
+  }
+  if (const proto::Device& device = cluster_.DeviceOf(rank); device.has_cpu()) {
+    return CpuKernelSeconds(instruction, device.cpu(),
+                            std::min(plan_.world_size(), cluster_.devices_per_node()));
   }
   const KernelPrices& prices = cluster_.Kernels(rank);
   return KernelSeconds(prices, instruction) * prices.PaceOfSlowest(plan_.world_size());

@@ -12,6 +12,7 @@
 #include "compiler/job/validate_pipeline.h"
 #include "compiler/job/validate_savings.h"
 #include "compiler/job/validate_training.h"
+#include "ir/cluster/cpu_costs.h"
 #include "ir/layout/layout_proto.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
@@ -191,7 +192,8 @@ absl::StatusOr<Cluster> ClusterOf(const proto::Job& job, int64_t ranks) {
   ABSL_RETURN_IF_ERROR(ValidateLimits(job));
   ABSL_ASSIGN_OR_RETURN(const Cluster cluster, NamedCluster(job, ranks));
   proto::Cluster message = cluster.message();
-  if (cluster.devices() < ranks) {
+  ShareHostAmong(ranks, message);
+  if (cluster.nodes() * message.devices_per_node() < ranks) {
     return Invalid("the job has ", ranks, " ranks, but the cluster ", Quoted(message.name()),
                    " has only ", cluster.nodes(), "x", message.devices_per_node(),
                    " devices; give a larger --cluster or a smaller --mesh");

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/cluster/cluster.h"
+#include "ir/cluster/cpu_costs.h"
 
 namespace apcc {
 namespace {
@@ -23,6 +24,7 @@ class Fields {
   Fields In(std::string_view field) const {
     return Fields(status_, absl::StrCat(path_, field, "."));
   }
+  void Keep(const absl::Status& complaint) const { status_.Update(complaint); }
   void Require(bool holds, std::string_view field, std::string_view demand) const {
     if (holds) return;
     status_.Update(absl::InvalidArgumentError(
@@ -81,6 +83,7 @@ void CheckDevice(const proto::Device& device, const Fields& fields) {
   fields.OptionalRate(device.transcendentals_per_second(), "transcendentals_per_second");
   fields.Between(device.overlap_slowdown(), 0, 1, "overlap_slowdown");
   fields.Between(device.speed_deviation(), 0, 1, "speed_deviation");
+  if (device.has_cpu()) fields.Keep(CheckCpu(device.cpu()));
 }
 
 }  // namespace

@@ -94,6 +94,7 @@ absl::StatusOr<std::string> Checkpoint::ReadPart(const proto::StoredTensor& tens
     }
     bytes += stored.substr(first * width, count * width);
   });
+  files_[piece.file()].Release(stored);
   if (is_intact) return bytes;
   return Damaged(file, absl::StrCat(Quoted(tensor.name()), " has the wrong checksum"));
 }

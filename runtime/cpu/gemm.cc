@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -100,6 +101,22 @@ void MultiplyInLanes(ElementType type, const Matrix& a, const Matrix& b, const M
   CastMatrix(lane, sums, type, c);
 }
 
+CpuWork FloatProductWork(double rows, double columns, double depth) {
+  // oneDNN computes whole vectors of a row.
+  constexpr double kLanes = 16;
+  constexpr double kCachedElements = 1 << 18;
+  CpuUnit multiply = CpuUnit::kPackedMultiply;
+  if (!GemmPacks(std::llround(std::ceil(rows)), std::llround(std::ceil(columns)))) {
+    multiply = (rows + columns) * depth <= kCachedElements ? CpuUnit::kCachedMultiply
+                                                           : CpuUnit::kUnpackedMultiply;
+  }
+  return {{CpuUnit::kProduct, 1},
+          {multiply, rows * std::ceil(columns / kLanes) * kLanes * depth},
+          {CpuUnit::kLeftElement, rows * depth},
+          {CpuUnit::kRightElement, depth * columns},
+          {CpuUnit::kResultElement, rows * columns}};
+}
+
 }  // namespace
 
 Matrix MatrixOf(const plan::View& view, const std::byte* data, int64_t batch) {
@@ -132,6 +149,20 @@ void Gemm(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c, s
                       scratch, adds);
     }
   }
+}
+
+CpuWork GemmWork(ElementType type, double rows, double columns, double depth) {
+  if (rows * columns * depth == 0) return {};
+  if (type == proto::F32) return FloatProductWork(rows, columns, depth);
+  if (LaneType(type) != proto::F32)
+    return {{CpuUnit::kScalarOperation, rows * columns * depth / 2}};
+  const auto blocks = [](double length) { return std::ceil(length / kBlock); };
+  CpuWork work =
+      FloatProductWork(rows / blocks(rows), columns / blocks(columns), depth / blocks(depth)) *
+      (blocks(rows) * blocks(columns) * blocks(depth));
+  work[CpuUnit::kConversion] +=
+      work[CpuUnit::kLeftElement] + work[CpuUnit::kRightElement] + 2 * rows * columns;
+  return work;
 }
 
 }  // namespace apcc::cpu

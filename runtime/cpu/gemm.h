@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ir/cluster/cpu_work.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
 #include "runtime/cpu/thread_pool.h"
@@ -54,6 +55,9 @@ bool GemmPacks(int64_t rows, int64_t columns);
 // often.
 void Gemm(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c, std::byte* scratch,
           bool adds = false);
+
+// Of one such product, without bringing its matrices from memory. Sizes may be means.
+CpuWork GemmWork(ElementType type, double rows, double columns, double depth);
 
 }  // namespace apcc::cpu
 

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "ir/cluster/cpu_work.h"
 #include "ir/plan/rank_program.h"
 
 namespace apcc::cpu {
@@ -33,7 +34,18 @@ class Kernel {
   // on every rank and in every run with the same number of threads. Fails only on data, such as an
   // index outside its table.
   virtual absl::Status Run(const KernelCall& call) const = 0;
+  // What the busiest thread does in one run. The estimator's times on a calibrated CPU follow this.
+  virtual CpuWork work() const = 0;
 };
+
+// An element that the view repeats counts once.
+inline double DistinctBytes(const plan::View& view) {
+  auto bytes = static_cast<double>(ByteWidth(view.type));
+  for (size_t d = 0; d < view.shape.size(); ++d) {
+    if (view.strides[d] != 0) bytes *= static_cast<double>(view.shape[d]);
+  }
+  return bytes;
+}
 
 // For any verified instruction other than Wait, Load and Collective.
 absl::StatusOr<std::unique_ptr<Kernel>> PrepareKernel(const plan::Instruction& instruction,

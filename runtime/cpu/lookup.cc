@@ -9,6 +9,7 @@
 #include <numeric>
 #include <span>
 #include <utility>
+#include <variant>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
@@ -48,7 +49,9 @@ class LookupKernel : public Kernel {
                const plan::Instruction& instruction, int threads)
       : lookup_(rows, table, instruction.inputs[1]),
         output_elements_(ElementCount(instruction.outputs[0].shape)),
-        threads_(UsefulThreads(output_elements_, threads)) {}
+        threads_(UsefulThreads(output_elements_, threads)),
+        gathers_(std::holds_alternative<plan::Gather>(instruction.operation)),
+        is_in_place_(instruction.inputs.back() == instruction.outputs[0]) {}
 
   // The local rows, and as much again for Arrange.
   int64_t scratch_bytes() const final {
@@ -67,6 +70,25 @@ class LookupKernel : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const final {
+    const auto indices = static_cast<double>(lookup_.finder.count());
+    const double rows = indices * static_cast<double>(lookup_.outer) / threads_;
+    const double held = rows * lookup_.finder.held_share();
+    const double bytes = held * static_cast<double>(lookup_.row_bytes);
+    const double output =
+        static_cast<double>(output_elements_ * ByteWidth(lookup_.type)) / threads_;
+    CpuWork work{{CpuUnit::kIndex, indices},
+                 {CpuUnit::kStretch, rows},
+                 {CpuUnit::kReadByte, bytes},
+                 {CpuUnit::kWrittenByte, is_in_place_ ? 0 : output}};
+    if (gathers_) return work;
+    work += {{CpuUnit::kReadByte, bytes},
+             {CpuUnit::kUpdatedByte, bytes},
+             {lookup_.type == proto::F32 ? CpuUnit::kVectorOperation : CpuUnit::kScalarOperation,
+              held * static_cast<double>(lookup_.inner)}};
+    return work;
+  }
+
  private:
   // May write behind the local rows, before the threads start.
   virtual void Arrange(const Lookup& /*lookup*/, int64_t* /*local_rows*/) const {}
@@ -77,6 +99,8 @@ class LookupKernel : public Kernel {
   Lookup lookup_;
   int64_t output_elements_;
   int threads_;
+  bool gathers_;
+  bool is_in_place_;
 };
 
 class GatherKernel final : public LookupKernel {

@@ -134,6 +134,24 @@ class MatMulKernel final : public Kernel {
         {absl::MakeConstSpan(parts).first(parts_), call.outputs, call.scratch, call.pool});
   }
 
+  CpuWork work() const override {
+    const plan::View& result = layers_[0];
+    auto rows = static_cast<double>(result.shape[result.shape.size() - 2]);
+    auto columns = static_cast<double>(result.shape.back());
+    (rows > columns ? rows : columns) /= tasks_.pieces;
+    const double depth = static_cast<double>(left_.shape.back()) / tasks_.layers;
+    const auto width = static_cast<double>(ByteWidth(result.type));
+    const bool by_rows = result.strides.back() == 1;
+    CpuWork work = by_rows ? GemmWork(result.type, rows, columns, depth)
+                           : GemmWork(result.type, columns, rows, depth);
+    work += {{CpuUnit::kReadByte, (rows + columns) * depth * width},
+             {CpuUnit::kWrittenByte, rows * columns * width}};
+    work = work * MostTasks(tasks_.count(), tasks_.threads);
+    if (base_) work[CpuUnit::kReadByte] += DistinctBytes(*base_) / tasks_.threads;
+    if (sum_ != nullptr) work += sum_->work();
+    return work;
+  }
+
  private:
   std::byte* LayerAddress(const KernelCall& call, int layer) const {
     return layer == 0 ? call.outputs[0]

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "ir/layout/element_type.h"
@@ -27,6 +28,22 @@ class ReblockKernel final : public Kernel {
   absl::Status Run(const KernelCall& call) const override {
     call.pool->Run(threads_, [&](int thread) { Copy(call, ShareOf(elements_, thread, threads_)); });
     return absl::OkStatus();
+  }
+
+  CpuWork work() const override {
+    const double bytes = static_cast<double>(elements_ * width_) / threads_;
+    CpuWork work{{CpuUnit::kReadByte, bytes}, {CpuUnit::kWrittenByte, bytes}};
+    for (const Region& block : reblock_.blocks) {
+      // A stretch reaches out to the innermost dimension that the block cuts.
+      Shape shape;
+      for (const std::vector<apcc::Run>& runs : block) shape.push_back(RegionElements({runs}));
+      size_t cut = shape.size();
+      while (cut > 0 && shape[cut - 1] == reblock_.shard_shape[cut - 1]) --cut;
+      double stretches = 1;
+      for (size_t d = 0; d + 1 < cut; ++d) stretches *= static_cast<double>(shape[d]);
+      work[CpuUnit::kStretch] += stretches;
+    }
+    return work;
   }
 
  private:

@@ -66,6 +66,25 @@ class RoutedKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  // Where the indices send the vectors is not known, so each row of the table gets as many.
+  CpuWork work() const override {
+    const auto indices = static_cast<double>(finder_.count());
+    CpuWork work{{CpuUnit::kIndex, indices}};
+    if (rows_ == 0) return work;
+    const double vectors = indices * finder_.held_share();
+    const double per_row = vectors / static_cast<double>(rows_);
+    const auto k = static_cast<double>(k_);
+    const double m = static_cast<double>(m_) / pieces_;
+    CpuWork product =
+        writes_table_ ? GemmWork(table_.type, k, m, per_row) : GemmWork(table_.type, per_row, m, k);
+    product[writes_table_ ? CpuUnit::kWrittenByte : CpuUnit::kReadByte] +=
+        k * m * static_cast<double>(width_);
+    work += product * MostTasks(rows_ * pieces_, threads_);
+    const double sorted = vectors * static_cast<double>((k_ + m_) * width_) / threads_;
+    work += {{CpuUnit::kReadByte, 2 * sorted}, {CpuUnit::kWrittenByte, 1.5 * sorted}};
+    return work;
+  }
+
  private:
   // Turns each vector's row into its place in a stable order by rows, where they begin at `starts`.
   void SortByRow(int64_t* places, int64_t* starts) const {

@@ -21,6 +21,12 @@ RowFinder::RowFinder(const plan::TableRows& rows, const plan::View& indices)
   std::ranges::sort(held_, {}, &HeldRun::start);
 }
 
+double RowFinder::held_share() const {
+  int64_t rows = 0;
+  for (const HeldRun& run : held_) rows += run.length;
+  return rows == 0 ? 0 : static_cast<double>(rows) / static_cast<double>(total_rows_);
+}
+
 absl::Status RowFinder::Find(const std::byte* indices, int64_t* local_rows) const {
   const int64_t width = ByteWidth(type_);
   for (int64_t i = 0; i < count_; ++i) {

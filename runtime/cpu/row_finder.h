@@ -20,6 +20,8 @@ class RowFinder {
 
   // Of indices.
   int64_t count() const { return count_; }
+  // Of the whole table's rows.
+  double held_share() const;
   // Writes a row, or kOnAnotherRank, for each index. Fails on one outside the whole table.
   absl::Status Find(const std::byte* indices, int64_t* local_rows) const;
 

@@ -39,6 +39,11 @@ class ScanKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const override {
+    return {{inner_ > 1 ? CpuUnit::kStridedElement : CpuUnit::kScalarOperation,
+             2 * MostTasks(outer_ * inner_, threads_) * static_cast<double>(length_)}};
+  }
+
  private:
   template <typename T>
   void ScanLine(const T* in, T* out) const {
@@ -72,6 +77,14 @@ class IotaKernel final : public Kernel {
       }
     });
     return absl::OkStatus();
+  }
+
+  CpuWork work() const override {
+    CpuWork work;
+    for (const apcc::Run run : iota_.values) {
+      work[CpuUnit::kScalarOperation] += static_cast<double>(run.length);
+    }
+    return work;
   }
 
  private:

@@ -100,6 +100,13 @@ class StagedKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const override {
+    CpuWork work = kernel_->work();
+    for (const Copy& copy : before_) work += copy.kernel->work();
+    for (const Copy& copy : after_) work += copy.kernel->work();
+    return work;
+  }
+
  private:
   struct Copy {
     size_t view = 0;
@@ -123,6 +130,8 @@ class InputlessKernel final : public Kernel {
   absl::Status Run(const KernelCall& call) const override {
     return kernel_->Run({{}, call.outputs, call.scratch, call.pool});
   }
+
+  CpuWork work() const override { return kernel_->work(); }
 
  private:
   std::unique_ptr<Kernel> kernel_;

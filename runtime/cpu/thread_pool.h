@@ -63,6 +63,12 @@ Share ShareOf(int64_t items, int thread, int threads, int64_t grain = 1);
 // Into how many pieces to cut each of `tasks` equal tasks, so that all threads stay busy.
 int PiecesPerTask(int64_t tasks, int threads);
 
+// The most that one of the threads gets of `tasks` equal tasks.
+inline double MostTasks(int64_t tasks, int threads) {
+  const int64_t most = (tasks + threads - 1) / threads;
+  return static_cast<double>(most);
+}
+
 // How many of `threads` are worth waking for `work`, counted in simple operations on elements.
 int UsefulThreads(int64_t work, int threads);
 // One such operation takes about as long as this many multiply-adds of a matrix product.

@@ -51,6 +51,11 @@ class TopKKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const override {
+    // A comparison through a pointer for each element, and a few more for each that is kept.
+    return {{CpuUnit::kIndex, MostTasks(rows_, threads_) * static_cast<double>(length_ + 4 * k_)}};
+  }
+
  private:
   void SelectFirst(absl::FunctionRef<bool(int64_t, int64_t)> precedes, int64_t* places) const {
     std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, length_),

@@ -25,6 +25,7 @@ struct DeviceSummary {
   int64_t free_bytes = 0;
   // "0000:3b:00", which is the same in every process of a host, whatever each one sees.
   std::string pci_address;
+  int multiprocessors = 0;
 };
 // From then on, this process holds a context on the device.
 absl::StatusOr<DeviceSummary> DescribeDevice(int ordinal);

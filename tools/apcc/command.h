@@ -38,6 +38,7 @@ std::unique_ptr<Command> MakeEstimateCommand();
 std::unique_ptr<Command> MakeReportCommand();
 std::unique_ptr<Command> MakeExportCommand();
 std::unique_ptr<Command> MakeSweepCommand();
+std::unique_ptr<Command> MakeCalibrateCommand();
 std::unique_ptr<Command> MakeCheckpointCommand();
 
 }  // namespace apcc::cli

@@ -143,7 +143,7 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   std::vector<Entry> entries;
   for (const auto make :
        {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeShowCommand, MakeVerifyCommand,
-        MakeEstimateCommand, MakeReportCommand, MakeExportCommand, MakeCheckpointCommand}) {
+        MakeEstimateCommand, MakeReportCommand, MakeExportCommand, MakeCalibrateCommand, MakeCheckpointCommand}) {
     entries.push_back(AddCommand(app, make()));
   }
   app.set_version_flag("--version", VersionText(), "Print the version of apcc and of its formats");

@@ -5,11 +5,13 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "ir/plan/perfetto.h"
 #include "runtime/data.h"
 #include "runtime/hyperparameters.h"
 #include "runtime/job_rank.h"
 #include "runtime/launch/launch.h"
 #include "runtime/session.h"
+#include "support/file.h"
 #include "tools/apcc/checkpointing.h"
 #include "tools/apcc/command.h"
 #include "tools/apcc/data_flags.h"
@@ -56,6 +58,8 @@ class RunCommand : public Command {
                     outputs_path_),
            TextFlag({"--save-weights", "FILE", "Write the final weights, as safetensors"},
                     saved_weights_path_),
+           TextFlag({"--trace", "FILE", "Write the last step's timeline, for Perfetto"},
+                    trace_path_),
            JsonFlag(json_)}},
          data_flags_.Declare(),
          LearningRateFlags(options_.hyperparameters),
@@ -144,6 +148,7 @@ class RunCommand : public Command {
     return job.Agree(
         {{"--steps", absl::StrCat(steps())},
          {"--save-weights", presence(saved_weights_path_)},
+         {"--trace", presence(trace_path_)},
          {"--outputs", presence(outputs_path_)},
          {"the data", data_ ? data_->DescribeBatches() : "none"},
          {"the data", "the checksum " + launch::Checksum(data_ ? data_->Sample() : "")}});
@@ -156,9 +161,10 @@ class RunCommand : public Command {
     absl::Status status = leads() ? Introduce(plan, session, console) : absl::OkStatus();
     const StepLoop loop{plan,         session,     data_ ? &*data_ : nullptr,
                         checkpoints_, evaluation_, options_.job,
-                        console,      json_};
+                        console,      json_,       !trace_path_.empty()};
     if (status.ok()) status = RunSteps(loop, steps());
     if (status.ok()) status = Save(session, console);
+    if (status.ok()) status = WriteTrace(plan, session, console);
     // Only now, so that a fault in its data loses no training.
     if (status.ok() && steps() > 0) {
       status = evaluation_.AfterStep(session, checkpoints_.position().step - 1, /*is_last=*/true,
@@ -173,6 +179,9 @@ class RunCommand : public Command {
     if (!outputs_path_.empty() && steps() == 0) {
       return absl::InvalidArgumentError("--outputs needs at least one step");
     }
+    if (!trace_path_.empty() && steps() == 0) {
+      return absl::InvalidArgumentError("--trace needs at least one step");
+    }
     std::vector<std::string> needed = WeightFiles(plan);
     needed.push_back(plan_path_);
     for (const std::string& file : FilesAt(data_flags_.paths)) needed.push_back(file);
@@ -181,7 +190,9 @@ class RunCommand : public Command {
     ABSL_RETURN_IF_ERROR(CheckOutputPath(saved_weights_path_, needed));
     needed.push_back(saved_weights_path_);
     for (const std::string& file : FilesAt(session_.weights_paths())) needed.push_back(file);
-    return CheckOutputPath(outputs_path_, needed);
+    ABSL_RETURN_IF_ERROR(CheckOutputPath(outputs_path_, needed));
+    needed.push_back(outputs_path_);
+    return CheckOutputPath(trace_path_, needed);
   }
 
   absl::Status OpenData(const plan::Plan& plan) {
@@ -233,11 +244,35 @@ class RunCommand : public Command {
     return json_ || !leads() ? absl::OkStatus() : console.Print(report);
   }
 
+  absl::Status WriteTrace(const plan::Plan& plan, const runtime::Session& session,
+                          Console& console) const {
+    if (trace_path_.empty()) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const std::vector<plan::RankTrace> traces, session.ReadTraces());
+    if (!leads()) return absl::OkStatus();
+    plan::PerfettoOptions options{.measured = true};
+    if (std::ssize(traces) < plan.world_size()) {
+      options.omissions.push_back(
+          absl::StrCat("the trace shows ", traces.size(), " of ", plan.world_size(),
+                       " ranks: the first ones, and the first of each stage"));
+    }
+    const plan::PerfettoFile file = plan::ToPerfetto(traces, std::move(options));
+    ABSL_RETURN_IF_ERROR(WriteFileAtomically(trace_path_, file.json));
+    console.Notes(file.omissions);
+    if (steps() == 1) {
+      console.Notes(
+          {"the trace is of a first step, which is slower than later ones; for one of "
+           "those, pass --steps 3"});
+    }
+    return json_ ? absl::OkStatus()
+                 : console.Print(absl::StrCat("Wrote the trace to ", trace_path_, ".\n"));
+  }
+
   std::string plan_path_;
   DataFlags data_flags_;
   std::optional<int64_t> steps_;
   std::string outputs_path_;
   std::string saved_weights_path_;
+  std::string trace_path_;
   bool json_ = false;
   Checkpointing checkpoints_;
   Evaluating evaluation_;

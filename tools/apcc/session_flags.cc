@@ -12,7 +12,7 @@ constexpr int kMaxThreads = 1024;
 
 }  // namespace
 
-FlagGroup SessionFlags::Declare() {
+FlagGroup SessionFlags::DeclareMachine() {
   return {
       "RUNTIME",
       {TextFlag({"--backend", "NAME", "Where to run: cpu or cuda. Default: cpu"}, backend_),
@@ -20,7 +20,16 @@ FlagGroup SessionFlags::Declare() {
                   no_cuda_graph_),
        IntegerFlag({"--threads", "N", "Threads per rank. Default: the cores, shared among ranks"},
                    threads_, 1, kMaxThreads),
-       PathsFlag({"--weights", "PATH",
+       NumberFlag({"--timeout", "SECONDS",
+                   "Fail once no rank has made progress for this long. Default: 600"},
+                  timeout_seconds_)}};
+}
+
+FlagGroup SessionFlags::Declare() {
+  FlagGroup group = DeclareMachine();
+  group.flags.insert(
+      group.flags.end(),
+      {PathsFlag({"--weights", "PATH",
                   "A safetensors file or a Hugging Face folder to start from, instead of the "
                   "model's; repeatable, and later ones win"},
                  weights_paths_),
@@ -29,10 +38,8 @@ FlagGroup SessionFlags::Declare() {
             "Turn names in --weights into the model's, as in 'transformer.*=model.*'; repeatable"},
            renamings_),
        IntegerFlag({"--seed", "N", "For initial weights, dropout and shuffling. Default: 0"}, seed_,
-                   0),
-       NumberFlag({"--timeout", "SECONDS",
-                   "Fail once no rank has made progress for this long. Default: 600"},
-                  timeout_seconds_)}};
+                   0)});
+  return group;
 }
 
 absl::Status SessionFlags::Apply(runtime::SessionOptions& options) const {

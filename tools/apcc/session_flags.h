@@ -16,6 +16,8 @@ namespace apcc::cli {
 class SessionFlags {
  public:
   FlagGroup Declare();
+  // Only those that say where to run, for a command without a model.
+  FlagGroup DeclareMachine();
   absl::Status Apply(runtime::SessionOptions& options) const;
   const std::vector<std::string>& weights_paths() const { return weights_paths_; }
   bool has_seed() const { return seed_.has_value(); }

@@ -49,6 +49,7 @@ absl::Status RunSteps(const StepLoop& loop, int64_t steps) {
   DivergenceWatch watch(loop.plan);
   for (int64_t left = steps; left > 0; --left) {
     const bool is_last = left == 1;
+    if (is_last && loop.traces) loop.session.TraceNextStep();
     ABSL_ASSIGN_OR_RETURN(StepRecord record, TakeStep(loop, reported, is_last));
     if (loop.job == nullptr || loop.job->rank() == 0) {
       if (samples > 0) record.samples_per_second = samples / record.seconds;

@@ -24,6 +24,8 @@ struct StepLoop {
   const launch::Job* job = nullptr;
   Console& console;
   bool json = false;
+  // Whether the session traces the last step.
+  bool traces = false;
 };
 
 // Goes on from the position of `loop.checkpoints`. In a job, all ranks call this, and rank 0

@@ -46,7 +46,7 @@ def export_onnx(
             arguments,
             path,
             input_names=list(example),
-            output_names=outputs,
+            output_names=list(outputs),
             optimize=False,
             do_constant_folding=False,
             dynamic_shapes=dims if dynamo else None,

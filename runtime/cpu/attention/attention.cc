@@ -153,6 +153,22 @@ class AttentionKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const override {
+    const bool is_forward = operands_.op.gradients.empty();
+    const int64_t batches = ElementCount(operands_.batch_shape());
+    CpuWork work = BatchWork(operands_) * static_cast<double>(batches);
+    for (const plan::View& view : operands_.views.inputs) {
+      work[CpuUnit::kReadByte] += DistinctBytes(view);
+    }
+    for (const plan::View& view : operands_.views.outputs) {
+      work[CpuUnit::kWrittenByte] += DistinctBytes(view);
+    }
+    const int64_t tasks = is_forward ? batches * operands_.blocks() : parallel_.count();
+    work = work * (tasks == 0 ? 0 : MostTasks(tasks, threads_) / static_cast<double>(tasks));
+    for (const auto& clearing : clearings_) work += clearing->work();
+    return work;
+  }
+
  private:
   AttentionOperands operands_;
   BatchPart surveyed_;

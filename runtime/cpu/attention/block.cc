@@ -284,7 +284,58 @@ class Block {
   std::array<double, Operands::kBlockRows> totals_ = {};
 };
 
+// How many keys a block of queries computes scores for.
+double KeysScored(const Operands& operands, Share queries) {
+  const plan::Attention& op = operands.op;
+  const auto keys = static_cast<double>(operands.keys());
+  if (!op.hidden_replaces && op.hidden > kOverwhelming) return keys;
+  if (op.causal) {
+    return static_cast<double>(op.window > 0 ? std::min(queries.end, op.window + queries.size())
+                                             : queries.end);
+  }
+  const bool orders = std::ranges::any_of(op.comparisons, [](proto::ScalarFunction comparison) {
+    return comparison == proto::LESS || comparison == proto::LESS_EQUAL;
+  });
+  return orders ? keys / 2 : keys;
+}
+
+CpuWork BlockWork(const Operands& operands, Share queries) {
+  const plan::Attention& op = operands.op;
+  const ElementType type = operands.type();
+  const auto rows = static_cast<double>(queries.size());
+  const double keys = KeysScored(operands, queries);
+  const auto key_size = static_cast<double>(operands.key_size());
+  const auto value_size = static_cast<double>(operands.value_size());
+  const double scores = rows * keys;
+  const double fringe = op.causal && op.masks == 0 ? rows * std::min(rows, keys) : scores;
+  const double passes = op.gradients.empty() ? 1 : 2;
+  CpuWork work = GemmWork(type, rows, keys, key_size);
+  work += {{CpuUnit::kScore, scores},
+           {CpuUnit::kTileRow, 6 * rows * passes},
+           {CpuUnit::kVectorOperation, op.biases * scores * passes},
+           {CpuUnit::kConversion, (op.masks + 2.0 * std::ssize(op.comparisons)) * fringe * passes}};
+  if (op.dropout > 0)
+    work += {{CpuUnit::kRandomNumber, scores}, {CpuUnit::kConversion, 3 * scores}};
+  if (op.gradients.empty()) return work += GemmWork(type, rows, value_size, keys);
+  work += GemmWork(type, rows, keys, value_size);
+  work[CpuUnit::kScoreGradient] += scores;
+  for (const int input : op.gradients) {
+    if (input == Operands::kQueries) work += GemmWork(type, rows, key_size, keys);
+    if (input == Operands::kKeys) work += GemmWork(type, keys, key_size, rows);
+    if (input == Operands::kValues) work += GemmWork(type, keys, value_size, rows);
+  }
+  return work;
+}
+
 }  // namespace
+
+CpuWork BatchWork(const AttentionOperands& operands) {
+  CpuWork work;
+  for (int64_t block = 0; block < operands.blocks(); ++block) {
+    work += BlockWork(operands, operands.RowsOf(block));
+  }
+  return work;
+}
 
 int64_t BlockScratchBytes(const AttentionOperands& operands) { return Parts(operands).bytes; }
 

@@ -20,6 +20,9 @@ struct QueryBlock {
 
 int64_t BlockScratchBytes(const AttentionOperands& operands);
 
+// Of all blocks of one batch. Only what the plan promises about hidden keys is known.
+CpuWork BatchWork(const AttentionOperands& operands);
+
 // Writes the block's rows of the result, or adds its terms to the gradients.
 void AttendBlock(const AttentionOperands& operands, const KernelCall& call, const QueryBlock& block,
                  std::byte* scratch);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,6 +14,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -63,6 +65,27 @@ int AvailableCores() {
   const std::optional<double> period = NumberAt(words, 1);
   if (quota && period) cores = static_cast<int>(std::min<double>(cores, *quota / *period));
   return std::max(cores, 1);
+}
+
+int64_t TotalMemoryBytes() {
+  const auto installed = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::llround(
+      std::min(installed, NumberAt(Words("/sys/fs/cgroup/memory.max"), 0).value_or(installed)));
+}
+
+int64_t CoreCacheBytes() {
+  constexpr int64_t kUsualBytes = 1 << 20;
+  const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? bytes : kUsualBytes;
+}
+
+std::string ProcessorName() {
+  const std::string info = ReadFile("/proc/cpuinfo").value_or("");
+  for (const std::string_view line : absl::StrSplit(info, '\n')) {
+    if (!line.starts_with("model name")) continue;
+    return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+  }
+  return "cpu";
 }
 
 absl::Status CheckMemoryIsAvailable(double bytes) {

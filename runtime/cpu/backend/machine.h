@@ -3,6 +3,7 @@
 #define APCC_RUNTIME_CPU_BACKEND_MACHINE_H_
 
 #include <cstdint>
+#include <string>
 
 #include "absl/status/status.h"
 
@@ -10,6 +11,12 @@ namespace apcc::cpu {
 
 // At least 1.
 int AvailableCores();
+// All that the process could ever have, whatever others hold now.
+int64_t TotalMemoryBytes();
+// The largest cache that a core has to itself.
+int64_t CoreCacheBytes();
+// "cpu" if the kernel does not tell.
+std::string ProcessorName();
 
 // These fail with ResourceExhausted. Asking first matters: Linux grants memory that it lacks and
 // later kills the process, and std::thread reports a failure only by throwing.

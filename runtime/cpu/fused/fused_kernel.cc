@@ -18,6 +18,7 @@
 #include "runtime/cpu/fused/interpreter.h"
 #include "runtime/cpu/fused/program.h"
 #include "runtime/cpu/fused/space.h"
+#include "runtime/cpu/fused/work.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/cpu/tile/tile_op.h"
@@ -50,9 +51,10 @@ plan::View TotalsView(const plan::View& output) {
 // the parts come the addresses of a combination's inputs, and that kernel's own scratch.
 class FusedKernel final : public Kernel {
  public:
-  FusedKernel(Space space, TileProgram program, int threads)
+  FusedKernel(Space space, TileProgram program, const CpuWork& traffic, int threads)
       : space_(std::move(space)),
         program_(std::move(program)),
+        traffic_(traffic),
         threads_(threads),
         part_bytes_(Interpreter::ScratchBytes(space_, program_)) {}
 
@@ -78,6 +80,15 @@ class FusedKernel final : public Kernel {
       ABSL_RETURN_IF_ERROR(Combine(accumulation, call));
     }
     return absl::OkStatus();
+  }
+
+  CpuWork work() const override {
+    CpuWork work = ArithmeticOf(program_, space_);
+    work += traffic_;
+    work = work * (1.0 / threads_);
+    for (const Accumulation& accumulation : accumulations_)
+      work += accumulation.combination->work();
+    return work;
   }
 
  private:
@@ -124,6 +135,7 @@ class FusedKernel final : public Kernel {
 
   Space space_;
   TileProgram program_;
+  CpuWork traffic_;
   int threads_;
   int64_t part_bytes_;
   int64_t combination_bytes_ = 0;
@@ -154,8 +166,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> PrepareFused(const plan::Fused& fused,
   Space space = Space::For(fused, views);
   ABSL_ASSIGN_OR_RETURN(TileProgram program, TileProgram::For(expression, views, space));
   most_threads = std::max<int64_t>(std::min(most_threads, Interpreter::MostThreads(space)), 1);
-  auto kernel = std::make_unique<FusedKernel>(std::move(space), std::move(program),
-                                              static_cast<int>(most_threads));
+  auto kernel =
+      std::make_unique<FusedKernel>(std::move(space), std::move(program),
+                                    TrafficOf(inputs, outputs), static_cast<int>(most_threads));
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const std::optional<proto::Reduction> reduction = expression.stores[i].accumulate) {
       ABSL_RETURN_IF_ERROR(kernel->AddAccumulation(i, outputs[i], *reduction));

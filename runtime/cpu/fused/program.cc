@@ -174,6 +174,7 @@ class Assembler {
       };
       step.result = add_operand(op.result);
       std::ranges::transform(op.arguments, step.arguments.begin(), add_operand);
+      step.spec = op.spec;
       step.op = FindTileOp(op.spec, column_strides);
       if (step.op == nullptr) {
         return absl::InvalidArgumentError(absl::StrCat(proto::ScalarFunction_Name(op.spec.function),

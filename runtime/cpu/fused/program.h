@@ -38,6 +38,7 @@ struct TileProgram {
   };
 
   struct Step {
+    OpSpec spec;
     TileOp op = nullptr;
     Operand result;
     std::array<Operand, 3> arguments;

@@ -1,6 +1,7 @@
 #include "runtime/cpu/window/convolution.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -91,8 +92,42 @@ class ConvolutionKernel final : public Kernel {
     return absl::OkStatus();
   }
 
+  CpuWork work() const override {
+    const auto slabs = static_cast<double>(batch_ * groups_);
+    const auto image = static_cast<double>(in_ * taps_.elements() * kWidth);
+    const auto windows = static_cast<double>(out_ * taps_.windows() * kWidth);
+    const bool writes_filter = kind_ == proto::CONVOLVE_FILTER_GRADIENT;
+    const double written = writes_filter ? 0 : (WritesImage(kind_) ? image : windows);
+    CpuWork slab = SlabWork();
+    slab += {{CpuUnit::kReadByte, image + windows - written}, {CpuUnit::kWrittenByte, written}};
+    CpuWork work = slab * slabs;
+    work[CpuUnit::kReadByte] += static_cast<double>(groups_ * out_ * depth_ * kWidth);
+    const int64_t tasks = tasks_ * pieces_;
+    return work * (MostTasks(tasks, threads_) / static_cast<double>(tasks));
+  }
+
  private:
   static constexpr int64_t kWidth = sizeof(T);
+
+  // The arithmetic of one slab, in all its pieces.
+  CpuWork SlabWork() const {
+    const auto depth = static_cast<double>(depth_);
+    const auto out = static_cast<double>(out_);
+    if (depthwise_) return taps_.Pass(CpuUnit::kAddedTap) * (depth * out);
+    const bool convolves = kind_ == proto::CONVOLVE;
+    const auto panels = static_cast<double>(PartCount(taps_.windows(), kPanelWindows));
+    const double windows = static_cast<double>(taps_.windows()) / panels;
+    const double piece = convolves ? depth : depth / pieces_;
+    const double parts = std::ceil(piece / kPanelDepth);
+    CpuWork work = convolves            ? GemmWork(type_, out / pieces_, windows, piece / parts)
+                   : WritesImage(kind_) ? GemmWork(type_, piece / parts, windows, out)
+                                        : GemmWork(type_, out, piece / parts, windows);
+    work = work * (pieces_ * parts * panels);
+    if (pointwise_) return work;
+    work += taps_.Pass(WritesImage(kind_) ? CpuUnit::kAddedTap : CpuUnit::kCopiedTap) *
+            (piece * pieces_);
+    return work;
+  }
 
   struct Task {
     int64_t number = 0;

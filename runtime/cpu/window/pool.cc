@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "ir/layout/element_type.h"
@@ -46,6 +47,18 @@ class PoolKernel final : public Kernel {
       }
     });
     return absl::OkStatus();
+  }
+
+  CpuWork work() const override {
+    const bool adds = kind_ == proto::SUM_POOL || kind_ == proto::SUM_POOL_GRADIENT;
+    const int64_t passes = taps_.count() * (kind_ == proto::MAX_POOL_TAP ? 2 : 1);
+    CpuWork plane =
+        taps_.Pass(adds ? CpuUnit::kAddedTap : CpuUnit::kComparedTap) * static_cast<double>(passes);
+    auto read = static_cast<double>(taps_.elements() * sizeof(T));
+    auto written = static_cast<double>(taps_.windows() * sizeof(T));
+    if (WritesImage(kind_)) std::swap(read, written);
+    plane += {{CpuUnit::kReadByte, read}, {CpuUnit::kWrittenByte, written}};
+    return plane * MostTasks(planes_, threads_);
   }
 
  private:

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "ir/cluster/cpu_work.h"
 #include "ir/layout/window.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -22,6 +23,14 @@ class Taps {
   int64_t windows() const { return lines_ * last_.windows; }
   // In one window.
   int64_t count() const { return count_; }
+
+  // Of one ForEach over all windows, whose visits are of this unit.
+  CpuWork Pass(CpuUnit visit) const {
+    const auto visits = static_cast<double>(windows());
+    return {{visit, visits},
+            {CpuUnit::kTapLine, static_cast<double>(lines_)},
+            {CpuUnit::kScalarOperation, last_.stride == 1 ? 0 : visits / 2}};
+  }
 
   // Calls `visit(window, element)` for each of `some` windows whose `tap` is not padding.
   template <typename Visitor>
