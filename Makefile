@@ -7,7 +7,8 @@ PEFT := build/peft
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
-  bench-compile bench-pipeline bench-calibration cuda-checks gpu-bundle install lint tidy format compile_commands.json
+  bench-compile bench-pipeline bench-calibration bench-published cuda-checks gpu-bundle install \
+  lint tidy format compile_commands.json
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z].*## / { printf "  make %-22s %s\n", $$1, $$2 }' Makefile
@@ -58,6 +59,10 @@ bench-pipeline: build ## Time the compilation of a 1T GPT for 3,072 and 30,720 d
 
 bench-calibration: build ## Calibrate this machine, and compare 12 plans' estimates with their runs
 	$(PYTHON) -m benchmarks.calibration $(ARGS)
+
+bench-published: build ## Compare estimates with the published runs in RUNS=FILE.csv; ARGS=--fit refits
+	$(BAZEL) build //benchmarks:write_model //benchmarks:price_plan
+	$(PYTHON) -m benchmarks.step_times "$(RUNS)" $(ARGS)
 
 gpu-bundle: ## Write dist/gpu-bundle, which checks and times apcc on a machine with a GPU
 	@tools/gpu_bundle/build.sh

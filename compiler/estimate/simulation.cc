@@ -29,11 +29,19 @@ absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster
   step.timelines = options.every_rank ? plan::Unroll(step.programs, plan::Phase::kStep)
                                       : plan::Condense(step.programs, step.classes);
   ABSL_RETURN_IF_ERROR(plan::FindPartners(step.classes, step.timelines));
+  ABSL_RETURN_IF_ERROR(TimeStep(plan, cluster, options, step));
+  return step;
+}
+
+absl::Status TimeStep(const plan::Plan& plan, const Cluster& cluster,
+                      const EstimateOptions& options, SimulatedStep& step) {
   const RooflineModel rooflines(plan, cluster);
   const TimeModel& model = options.time_model != nullptr ? *options.time_model : rooflines;
   TaskTimes times(model, cluster, options.contention);
   ABSL_RETURN_IF_ERROR(times.Simulate(step.timelines));
 
+  step.seconds = 0;
+  step.busy.clear();
   for (const plan::Timeline& timeline : step.timelines) {
     for (const plan::Task& task : timeline.tasks) {
       step.seconds = std::max(step.seconds, task.finish);
@@ -42,7 +50,7 @@ absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster
                          times.BusySeconds(timeline, /*kernels_only=*/false)});
   }
   step.passages = std::move(times).TakePassages();
-  return step;
+  return absl::OkStatus();
 }
 
 }  // namespace apcc

@@ -33,6 +33,9 @@ struct SimulatedStep {
 // Fails as EstimatePlan does.
 absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster& cluster,
                                            const EstimateOptions& options);
+// Times the step again, on a cluster that has the same nodes and switches but other figures.
+absl::Status TimeStep(const plan::Plan& plan, const Cluster& cluster,
+                      const EstimateOptions& options, SimulatedStep& step);
 
 }  // namespace apcc
 

@@ -1,6 +1,6 @@
 // The figures behind Cluster::Preset, for the SXM parts in 8-GPU DGX and HGX systems.
 // docs/estimates.md lists the source of each. Those marked "fitted" come from
-// benchmarks/published/fit.py.
+// benchmarks/fit_presets.py.
 //
 // `cpu` is a guess at a core of a recent server. It never looks at the host, so that a plan's bytes
 // do not either; `apcc calibrate` measures a real one.
@@ -161,8 +161,9 @@ absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
   if (figures == kPresets.end()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "there is no cluster preset '", name, "'; give a Cluster file, or one of ",
-        absl::StrJoin(kPresets, ", ",
-                      [](std::string* out, const PresetFigures& preset) { out->append(preset.name); })));
+        absl::StrJoin(kPresets, ", ", [](std::string* out, const PresetFigures& preset) {
+          out->append(preset.name);
+        })));
   }
   int64_t per_node = std::clamp<int64_t>(
       ranks, 1, figures->architecture == nullptr ? Mesh::kMaxRanks : kGpusPerNode);
