@@ -1,7 +1,7 @@
 """Fits the GPU presets' efficiencies to measured step times. Build `//benchmarks:price_plan` first.
 
-Each constant has a prior from measurements of single kernels or links, and moves only as far as the
-runs demand. docs/estimates.md has the priors' sources.
+Each constant starts from a prior, and moves only as far as the runs demand. docs/estimates.md says
+where the priors come from.
 """
 
 import subprocess
@@ -16,8 +16,6 @@ from benchmarks.published import Run
 
 PRICE_PLAN = Path(__file__).resolve().parents[1] / "bazel-bin/benchmarks/price_plan"
 AMPERE, HOPPER = ("a100", "a100-40g"), ("h100", "h200")
-# How much one plan's step time differs between clusters. Errors beyond it count less than squared.
-NOISE = 0.03
 # As in ir/cluster/presets.cc.
 ATTENTION_BACKWARD_SHARE = 0.625
 
@@ -33,6 +31,7 @@ class Constant:
     field: str
     prior: float
     doubt: float
+    most: float = 1
 
     def cost(self, value: float) -> float:
         """What a step's time is close to linear in."""
@@ -40,15 +39,16 @@ class Constant:
 
 
 CONSTANTS = (
-    Constant(AMPERE, "device", "matmul_efficiency", 0.87, 0.1),
-    Constant(AMPERE, "device", "memory_efficiency", 0.8, 0.3),
-    Constant(AMPERE, "device", "attention_efficiency", 0.45, 0.15),
+    Constant(AMPERE, "device", "matmul_efficiency", 0.9, 0.05, most=0.97),
+    Constant(AMPERE, "device", "memory_efficiency", 0.8, 0.1),
+    Constant(AMPERE, "device", "attention_efficiency", 0.45, 0.1),
     Constant(HOPPER, "device", "matmul_efficiency", 0.75, 0.1),
     Constant(HOPPER, "device", "memory_efficiency", 0.8, 0.3),
     Constant(HOPPER, "device", "attention_efficiency", 0.3, 0.3),
+    Constant(AMPERE + HOPPER, "device", "tile_overhead_depth", 160, 0.3, most=1000),
     Constant(AMPERE + HOPPER, "device", "speed_deviation", 0.015, 0.5),
     Constant(AMPERE + HOPPER, "device", "overlap_slowdown", 0.15, 0.5),
-    Constant(AMPERE + HOPPER, "local_link", "efficiency", 0.78, 0.15),
+    Constant(AMPERE + HOPPER, "local_link", "efficiency", 0.78, 0.1),
     Constant(AMPERE + HOPPER, "network", "efficiency", 0.85, 0.3),
 )
 PRIORS = np.array([constant.prior for constant in CONSTANTS])
@@ -89,20 +89,25 @@ def linearize(run: Run, folder: Path) -> Vector:
     return np.concatenate([seconds[:1], slopes])
 
 
-def fit(lines: Sequence[Vector]) -> Vector:
-    """The most probable constants given what `linearize` says of some runs, by Gauss-Newton."""
+def fit(lines: Sequence[Vector], noises: Sequence[float]) -> Vector:
+    """The most probable constants given what `linearize` says of some runs, by Gauss-Newton.
+
+    A run's noise is the relative error to expect of it. Larger ones count less than squared.
+    """
+    noise = np.array(noises)
     base, slopes = np.array(lines)[:, 0], np.array(lines)[:, 1:]
     signs = np.array([1 if c.cost(0.5) < 1 else -1 for c in CONSTANTS])
+    limits = np.log([c.most / c.prior for c in CONSTANTS])
     shifts = np.zeros(len(CONSTANTS))
     for _ in range(200):
         costs = _costs(PRIORS * np.exp(shifts))
         ratios = base + slopes @ (costs - _costs(PRIORS))
-        errors = np.log(ratios) / NOISE
-        jacobian = slopes * costs * signs / ratios[:, None] / NOISE
+        errors = np.log(ratios) / noise
+        jacobian = slopes * costs * signs / (ratios * noise)[:, None]
         weighted = jacobian.T / np.sqrt(1 + errors**2)
-        step = np.linalg.solve(
-            weighted @ jacobian + np.diag(DOUBTS**-2), weighted @ errors + shifts / DOUBTS**2
-        )
-        # Every constant is a share.
-        shifts = np.minimum(shifts - step / 2, -np.log(PRIORS))
+        gradient = weighted @ errors + shifts / DOUBTS**2
+        curvature = weighted @ jacobian + np.diag(DOUBTS**-2)
+        free = (shifts < limits) | (gradient > 0)
+        shifts[free] -= np.linalg.solve(curvature[np.ix_(free, free)], gradient[free]) / 2
+        shifts = np.minimum(shifts, limits)
     return np.asarray(PRIORS * np.exp(shifts))

@@ -20,6 +20,9 @@ from tools.reference.program import APCC
 # The runs without data parallelism of this paper are those that other estimators report on.
 REFERENCE_SOURCE = "arXiv 2205.05198"
 REFERENCE_TARGET, OVERALL_TARGET, LLAMA_TARGET = 0.035, 0.08, 0.15
+# What error the fit expects of a run. That paper states its step times and all of its settings. The
+# other times are derived from throughputs.
+REFERENCE_NOISE, OTHER_NOISE = 0.02, 0.05
 
 
 def estimated_seconds(run: Run, folder: Path, reuse: bool) -> float:
@@ -32,7 +35,6 @@ def estimated_seconds(run: Run, folder: Path, reuse: bool) -> float:
             command += ["--network-gbps", f"{run.network_gbps:g}"]
     else:
         command = run.compile_command(run.write_model(folder), plan)
-    # A plan that does not fit is still priced, and says so on standard error.
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         sys.exit(f"{run.id}: {result.stderr}")
@@ -51,7 +53,9 @@ def compare(runs: list[Run], folder: Path, reuse: bool) -> bool:
     for run in [*runs, LLAMA_3_405B]:
         seconds = estimated_seconds(run, folder, reuse)
         errors[run] = seconds / run.step_seconds - 1
-        print(f"{run.id:32}{seconds:9.2f} s{run.step_seconds:9.2f} s{errors[run]:+9.1%}", flush=True)
+        print(
+            f"{run.id:32}{seconds:9.2f} s{run.step_seconds:9.2f} s{errors[run]:+9.1%}", flush=True
+        )
 
     reference = [run for run in runs if run.source == REFERENCE_SOURCE and run.dp == 1]
     all_met = True
@@ -73,11 +77,16 @@ def compare(runs: list[Run], folder: Path, reuse: bool) -> bool:
 def refit(runs: list[Run], folder: Path) -> None:
     """Prints the constants that each fit finds, and the errors on the runs that it did not see."""
     lines = {run: fit_presets.linearize(run, folder) for run in runs}
+
+    def fit(some: list[Run]) -> fit_presets.Vector:
+        noises = [REFERENCE_NOISE if r.source == REFERENCE_SOURCE else OTHER_NOISE for r in some]
+        return fit_presets.fit([lines[run] for run in some], noises)
+
     sources = list(dict.fromkeys(run.source for run in runs))
-    fits = {"all runs": fit_presets.fit(list(lines.values()))}
+    fits = {"all runs": fit(runs)}
     errors: dict[str, list[float]] = {}
     for source in sources if len(sources) > 1 else []:
-        values = fit_presets.fit([line for run, line in lines.items() if run.source != source])
+        values = fit([run for run in runs if run.source != source])
         fits[f"without {source}"] = values
         errors[source] = [
             fit_presets.price(run, folder, [values])[0] / run.step_seconds - 1
@@ -88,7 +97,7 @@ def refit(runs: list[Run], folder: Path) -> None:
     print(f"\nThe prior, then the fits: {'; '.join(fits)}")
     for i, constant in enumerate(fit_presets.CONSTANTS):
         name = f"{constant.part}.{constant.field} of {', '.join(constant.gpus)}"
-        print(f"{name:56}{constant.prior:7.3f}" + "".join(f"{v[i]:7.3f}" for v in fits.values()))
+        print(f"{name:58}{constant.prior:8.3f}" + "".join(f"{v[i]:8.3f}" for v in fits.values()))
     print(f"\n{'the priors alone':48}mean error {mean_size(x[0] - 1 for x in lines.values()):5.1%}")
     for source, own in errors.items():
         print(f"{source + ', left out':48}mean error {mean_size(own):5.1%}, bias {mean(own):+.1%}")

@@ -72,6 +72,23 @@ TEST(ContentionTest, ACollectiveSlowsTheKernelBesideIt) {
             16);
 }
 
+TEST(ContentionTest, ACollectiveSlowsALoopBesideIt) {
+  PlanBuilder b("x=2");
+  Multiply(b);
+  b.Copy(b.Input("a", "[64]"), b.Output("b", "[64]"));
+  b.On(1).AllReduce(0, "x", {b.Input("c", "[256]")});
+  // The sum's 64 s become a section of their own, and four calls of 24 s follow it.
+  proto::Stage& stage = b.stage();
+  auto& loop = *stage.mutable_sections(0)->mutable_instructions();
+  *stage.add_sections()->add_instructions() = *loop.rbegin();
+  loop.RemoveLast();
+  stage.mutable_schedule(0)->set_section(1);
+  for (int call = 0; call < 4; ++call) stage.add_schedule();
+  proto::Cluster message = TwoByTwo();
+  message.mutable_device()->set_overlap_slowdown(0.5);
+  EXPECT_DOUBLE_EQ(EstimateOn(b, message).step_seconds, 4 * 24 + 64 * 0.5);
+}
+
 TEST(ContentionTest, KernelsOnTwoStreamsShareTheDevice) {
   PlanBuilder b("x=1");
   b.On(1).Copy(b.Input("a", "[64]"), b.Output("b", "[64]"));

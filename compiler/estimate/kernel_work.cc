@@ -15,8 +15,8 @@ namespace {
 using plan::Instruction;
 using plan::View;
 
-// Ten rounds of Philox, each with two wide products, two mixes and the key's two steps.
-constexpr double kOperationsOfRandom = 60;
+// Ten rounds of Philox, each with two wide products and two mixes. A row shares the keys.
+constexpr double kOperationsOfRandom = 40;
 
 double Bytes(int64_t elements, ElementType type) {
   return static_cast<double>(elements) * static_cast<double>(ByteWidth(type));

@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kEfficiencyOfHalvedTile = {0.95, 0.8, 0.6};
 // Kernels for thin matrices come in steps of this.
 constexpr double kThinnestTile = 8;
-// A product with too few tiles for the processors is also cut along k, in pieces no shorter.
+// The tiles of a last wave that leaves processors idle are cut along k, in pieces no shorter.
 constexpr double kShortestSplit = 256;
 // Attention takes this many queries and keys at a time.
 constexpr double kAttentionBlock = 128;
@@ -112,6 +112,8 @@ double KernelPrices::Attention(const AttentionShape& shape, ElementType type, do
   // The backward pass computes the scores again, and then two products for each forward one.
   const double per_score = 2 * (shape.backward ? 3 * by_keys + 2 * by_values : by_keys + by_values);
   double scores = batch * ComputedScores(shape, tiles_.empty() ? 1 : kAttentionBlock);
+  // A block of queries starts and ends as a matmul's tile does.
+  scores += batch * static_cast<double>(shape.queries) * tile_overhead_depth_;
   if (!tiles_.empty()) {
     const auto rows = static_cast<double>(std::max(shape.queries, shape.keys));
     // Blocks are of unequal length and are handed out as processors come free, so only a first
@@ -145,14 +147,16 @@ double KernelPrices::OccupiedFlops(const MatMulShape& shape) const {
   double least = HUGE_VAL;
   for (const Tile& tile : tiles_) {
     const double count = batch * std::ceil(m / tile.rows) * std::ceil(n / tile.columns);
-    const double splits =
-        2 * count > processors_ ? 1 : std::min(std::floor(processors_ / count), most_splits);
+    const double full_waves = std::floor(count / processors_);
+    double depth = full_waves * (k + tile_overhead_depth_);
+    if (const double rest = count - full_waves * processors_; rest > 0) {
+      depth += k / std::min(std::floor(processors_ / rest), most_splits) + tile_overhead_depth_;
+    }
     const double area = std::min(tile.rows, RoundUp(m, kThinnestTile)) *
                         std::min(tile.columns, RoundUp(n, kThinnestTile));
-    least = std::min(least, RoundUp(count, processors_) * area * tile.cost *
-                                (k / splits + tile_overhead_depth_));
+    least = std::min(least, area * depth * tile.cost);
   }
-  return 2 * least;
+  return 2 * processors_ * least;
 }
 
 double KernelPrices::Kernel(double arithmetic_seconds, double bytes) const {

@@ -33,18 +33,21 @@ TEST(KernelPricesTest, AMatMulPaysForWholeTilesAndWaves) {
   // Seven tiles take two waves, and 14 halved ones four.
   EXPECT_DOUBLE_EQ(flops(7, 32, 16), 2 * 8 * 32 * 16 * 10);
   // Six tiles would too, but 12 halved ones fill three.
-  EXPECT_DOUBLE_EQ(flops(6, 32, 16), 2 * 6 * 32 * 16 * 10 / 0.95);
+  EXPECT_DOUBLE_EQ(flops(1, 96, 32), 2 * 96 * 32 * 10 / 0.95);
   EXPECT_LT(flops(1, 0, 32), 1e-6);
 }
 
-TEST(KernelPricesTest, ADeepMatMulOfOneTileIsSharedOut) {
+TEST(KernelPricesTest, ADeepMatMulSharesOutItsLastWave) {
+  EXPECT_DOUBLE_EQ(KernelPrices(Tiled()).MatMul({1, 96, 32, 512}, proto::F32), 2 * 96 * 32 * 512);
   EXPECT_DOUBLE_EQ(KernelPrices(Tiled()).MatMul({1, 32, 16, 4096}, proto::F32), 2 * 32 * 16 * 4096);
 }
 
-TEST(KernelPricesTest, AShallowMatMulPaysForStartingItsTiles) {
+TEST(KernelPricesTest, ShallowProductsPayForStartingTheirTiles) {
   proto::Device device = Tiled();
   device.set_tile_overhead_depth(30);
   EXPECT_DOUBLE_EQ(KernelPrices(device).MatMul({1, 64, 32, 10}, proto::F32), 2 * 64 * 32 * 40);
+  EXPECT_DOUBLE_EQ(KernelPrices(device).Attention({4, 128, 128, 8, 8}, proto::F32),
+                   4 * 128 * (128 + 30) * 2 * (8 + 8));
 }
 
 TEST(KernelPricesTest, AttentionSkipsTheBlocksThatAMaskHides) {

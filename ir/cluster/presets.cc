@@ -36,8 +36,8 @@ struct Architecture {
   double attention_efficiency;
 };
 
-constexpr Architecture kAmpere = {19.5e12, 312e12, 108, 64, 300e9, 25e9, false, 0.85, 0.8, 0.45};
-constexpr Architecture kHopper = {67e12, 989e12, 132, 128, 450e9, 50e9, true, 0.7, 0.8, 0.25};
+constexpr Architecture kAmpere = {19.5e12, 312e12, 108, 64, 300e9, 25e9, false, 0.93, 0.82, 0.42};
+constexpr Architecture kHopper = {67e12, 989e12, 132, 128, 450e9, 50e9, true, 0.69, 0.7, 0.25};
 // No published run has it, so it takes Hopper's fitted figures.
 constexpr Architecture kBlackwell = {75e12,
                                      2250e12,
@@ -51,13 +51,16 @@ constexpr Architecture kBlackwell = {75e12,
                                      kHopper.attention_efficiency};
 
 // Fitted, for all GPUs.
-constexpr double kSpeedDeviation = 0.015;
-constexpr double kOverlapSlowdown = 0.15;
-constexpr double kNvLinkEfficiency = 0.78;
-constexpr double kNetworkEfficiency = 0.9;
+constexpr double kTileOverheadDepth = 220;
+constexpr double kSpeedDeviation = 0.011;
+constexpr double kOverlapSlowdown = 0.17;
+constexpr double kNvLinkEfficiency = 0.73;
+constexpr double kNetworkEfficiency = 0.62;
 
+// Assumed.
 constexpr double kAttentionBackwardShare = 0.625;
 constexpr double kConvolutionShare = 0.8;
+
 constexpr int64_t kSpecialFunctionLanes = 16;
 constexpr int64_t kGpusPerNode = 8;
 
@@ -88,7 +91,7 @@ void DescribeGpu(const Architecture& gpu, proto::Device& device) {
   device.set_processors(gpu.processors);
   device.set_tile_rows(256);
   device.set_tile_columns(128);
-  device.set_tile_overhead_depth(160);
+  device.set_tile_overhead_depth(kTileOverheadDepth);
   device.set_convolution_efficiency(kConvolutionShare * gpu.matmul_efficiency);
   device.set_attention_efficiency(gpu.attention_efficiency);
   device.set_attention_backward_efficiency(kAttentionBackwardShare * gpu.attention_efficiency);
@@ -115,6 +118,8 @@ void DescribeGpuLinks(const Architecture& gpu, proto::Cluster& message) {
   network.set_bytes_per_second(gpu.adapter_bytes_per_second *
                                static_cast<double>(message.devices_per_node()));
   network.set_efficiency(kNetworkEfficiency);
+  // A ring goes at the rate of its most crowded link, and a message at that of its own.
+  network.set_exchange_efficiency(0.9);
   network.set_latency_seconds(2.7e-6);
   network.set_start_seconds(6.6e-6);
 }
