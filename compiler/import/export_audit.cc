@@ -46,8 +46,9 @@ void ReportParameters(const ParameterFindings& findings, std::string_view export
     deeds.push_back("folded away the batch norms " + ListNames(findings.folded_norms));
   }
   if (!deeds.empty()) {
-    model.problems.push_back({.text = absl::StrCat("the exporter ", absl::StrJoin(deeds, ", and "),
-                                                   "; export with ", export_call)});
+    model.changed_parameters = absl::StrCat("the exporter ", absl::StrJoin(deeds, ", and "),
+                                            "; export with ", export_call);
+    model.problems.push_back({.text = model.changed_parameters});
   }
   if (!findings.unread.empty()) {
     model.notes.push_back(

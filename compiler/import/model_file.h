@@ -25,6 +25,8 @@ struct ImportedModel {
   std::vector<std::string> frozen;
   // What the user should know about how the file was understood.
   std::vector<std::string> notes;
+  // Not empty if the exporter changed the parameters, so that counts of them are not the model's.
+  std::string changed_parameters;
   // Not empty if training the program would not be training the model that was exported. It is a
   // whole error message. Inference and estimates are unaffected.
   std::string training_obstacle;

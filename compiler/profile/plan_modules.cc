@@ -127,7 +127,7 @@ void AddMeasuredTimes(const plan::Plan& plan, absl::Span<const RankSeconds> rank
     std::vector<Times> times = TimesOfRank(plan, seconds, modules, tree.size());
     for (int i = 0; i < tree.size(); ++i) {
       times[i].communication = 0;
-      tree[i].own.measured_rank_seconds += times[i].forward + times[i].backward;
+      tree[i].own.measured_rank_seconds += seconds.ranks * (times[i].forward + times[i].backward);
     }
     slowest.Offer(plan.StageOf(seconds.rank), std::move(times));
   }

@@ -22,6 +22,8 @@ ModuleTree ModulesOfPlan(const plan::Plan& plan, const StepTrace& step);
 struct RankSeconds {
   int64_t rank = 0;
   std::vector<std::vector<double>> sections;
+  // How many ranks it stands for, where not all were measured.
+  double ranks = 1;
 };
 
 // These add to each module's own costs. `modules` has one for each of Plan.origins. A kernel that

@@ -142,8 +142,9 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   app.allow_extras()->require_subcommand(0, 1);
   std::vector<Entry> entries;
   for (const auto make :
-       {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeShowCommand, MakeVerifyCommand,
-        MakeEstimateCommand, MakeReportCommand, MakeExportCommand, MakeCalibrateCommand, MakeCheckpointCommand}) {
+       {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeProfileCommand, MakeShowCommand,
+        MakeVerifyCommand, MakeEstimateCommand, MakeReportCommand, MakeExportCommand,
+        MakeCalibrateCommand, MakeCheckpointCommand}) {
     entries.push_back(AddCommand(app, make()));
   }
   app.set_version_flag("--version", VersionText(), "Print the version of apcc and of its formats");

@@ -37,6 +37,8 @@ absl::StatusOr<Problem> ModelFlags::Load(Console& console) const {
     for (const std::string& name : model.frozen) {
       if (!listed.contains(name)) job.add_freeze(name);
     }
+  } else if (counts_parameters_ && !model.changed_parameters.empty()) {
+    console.Warnings({"the counts are those of the file, in which " + model.changed_parameters});
   }
   return Problem{std::move(model.program), std::move(job)};
 }

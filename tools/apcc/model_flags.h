@@ -35,6 +35,8 @@ class ModelFlags {
   std::vector<std::string> paths() const { return {model_path_, job_.job_path()}; }
   // As if --auto were given.
   void AlwaysSearch() { job_.AlwaysSearch(); }
+  // For a command that counts them.
+  void WarnOfChangedParameters() { counts_parameters_ = true; }
   // Prints the importer's notes.
   absl::StatusOr<Problem> Load(Console& console) const;
   // Prints the importer's notes and the compiler's.
@@ -46,6 +48,7 @@ class ModelFlags {
   std::string model_path_;
   JobFlags job_;
   CompileOptions options_;
+  bool counts_parameters_ = false;
 };
 
 }  // namespace apcc::cli
