@@ -128,6 +128,16 @@ bool IsDecided(const Model& model, int node) {
          (op.kind == Op::Kind::kInput || (op.kind == Op::Kind::kParameter && long_dims > 1));
 }
 
+bool HoldsForMostWork(const Model& model, absl::FunctionRef<bool(int)> test) {
+  double balance = 0;
+  for (int n = 0; n < std::ssize(model.ops); ++n) {
+    const Op& op = model.ops[n];
+    const double work = model.stretches.empty() ? op.moved_bytes : model.graph[n].matmul_flops;
+    if (work > 0) balance += op.count * (test(n) ? work : -work);
+  }
+  return balance > 0;
+}
+
 bool AxisLayout::RunsAs(const AxisLayout& other) const {
   return std::ranges::equal(ops, other.ops, [](const OpShare& a, const OpShare& b) {
     return a.place == b.place && a.operands == b.operands;
@@ -217,12 +227,16 @@ std::optional<AxisLayout> AxisLine::LayOut(const Strategy& strategy) {
     if (place.IsWhole() || op.names.empty()) continue;
     result.ops[n].is_plain = IsPlain(n, place);
     result.splits_parameters |= op.kind == Op::Kind::kParameter;
-    if (op.kind != Op::Kind::kInput) continue;
-    result.splits_inputs = true;
-    result.splits_batch |= std::ranges::any_of(ways_[n], [&](const Way& way) {
-      return way.thread == Way::Thread::kBatch && way.result.SameAs(place);
-    });
+    result.splits_inputs |= op.kind == Op::Kind::kInput;
   }
+  result.splits_batch = HoldsForMostWork(model_, [&](int n) {
+    const AxisLayout::OpShare& op = result.ops[n];
+    return std::ranges::any_of(ways_[n], [&](const Way& way) {
+      return way.thread == Way::Thread::kBatch && !op.factors.empty() &&
+             way.factor == op.factors[0].first &&
+             std::ranges::equal(way.operands, op.operands, &Place::SameAs);
+    });
+  });
   return result;
 }
 

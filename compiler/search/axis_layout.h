@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "compiler/search/ways.h"
 #include "passes/completion/factor_choice.h"
 #include "passes/reshard/reshard_plan.h"
@@ -25,6 +26,9 @@ struct Strategy {
 
 // Whether a strategy decides on the node. Vectors follow by completion.
 bool IsDecided(const Model& model, int node);
+
+// Whether `test` holds of the nodes that do most of the model's work.
+bool HoldsForMostWork(const Model& model, absl::FunctionRef<bool(int)> test);
 
 struct AxisLayout {
   // Shares are those of the rank with the most.

@@ -18,6 +18,14 @@ constexpr double kDelayPenalty = 1e-6;
 constexpr double kHoldingPenalty = 1e-2;
 // To store a weight split and use it whole is ZeRO's job, which also lets go of it again.
 constexpr double kGatherPenalty = 1e3;
+// A little less than a reduce-scatter and an all-gather, which need their blocks rearranged.
+constexpr double kAllReducePasses = 1.9;
+// An all-to-all also copies, before and after.
+constexpr double kAllToAllPasses = 2;
+// In all-gathers of the value: the price of a reshard that needs an annotation, and of one that no
+// annotation can ask for.
+constexpr double kHandlePenalty = 0.02;
+constexpr double kDefiancePenalty = 1e3;
 
 // How a value is handed to its users, and whether their gradients of it are partial sums.
 struct Offer {
@@ -51,6 +59,16 @@ bool Belongs(Regime::Family family, const Op& op, const Way& way) {
   return op.kind != Op::Kind::kParameter &&
          way.thread ==
              (family == Regime::Family::kBatch ? Way::Thread::kBatch : Way::Thread::kData);
+}
+
+// Completion carries a split through an op that is no product for as long as it can. It would not
+// run the op in `way` if the operand arrived at `place`.
+bool DefiesCompletion(const Node& node, const std::vector<Way>& ways, const Way& way,
+                      size_t operand, const Place& place) {
+  return !place.IsWhole() && !node.spec && !way.operands[operand].SameAs(place) &&
+         (way.IsWhole() || node.operands.size() == 1) &&
+         std::ranges::any_of(
+             ways, [&](const Way& other) { return other.operands[operand].SameAs(place); });
 }
 
 // Each op has a variable for its way, and one for its offer. So a reshard or a reduction that
@@ -135,11 +153,14 @@ class AxisProgram {
       return state * regime_.seconds_per_byte +
              (2 * (state - result) + kHoldingPenalty * result) / regime_.memory_bytes_per_second;
     }
+    // Between layers that split their features, sequence parallelism will share the rest out.
+    if (regime_.family == Regime::Family::kFeatures && !op.IsProduct()) return 0;
     const double bytes = op.kind == Op::Kind::kLookup ? 2 * result : op.moved_bytes * share;
     const double forward = graph_[n].matmul_flops * share / regime_.flops_per_second +
                            bytes / regime_.memory_bytes_per_second;
+    const bool counts_memory = op.kept[0] && regime_.family != Regime::Family::kFeatures;
     return (op.has_gradient ? 3 : 1) * forward +
-           (op.kept[0] ? result * regime_.seconds_per_byte : 0);
+           (counts_memory ? result * regime_.seconds_per_byte : 0);
   }
 
   double MoveSeconds(int n, const Place& from, bool is_partial, const Place& to) const {
@@ -147,8 +168,8 @@ class AxisProgram {
     if (!kind) return 0;
     const auto ranks = static_cast<double>(regime_.ranks);
     double bytes = model_.Bytes(n) * Scale(n) * (ranks - 1) / ranks;
-    if (kind == proto::ALL_REDUCE) bytes *= 2;
-    if (kind == proto::ALL_TO_ALL) bytes /= ranks;
+    if (kind == proto::ALL_REDUCE) bytes *= kAllReducePasses;
+    if (kind == proto::ALL_TO_ALL) bytes *= kAllToAllPasses / ranks;
     if (kind == proto::ALL_GATHER && model_.ops[n].is_weight) bytes *= kGatherPenalty;
     // The gradients of weights share buckets.
     const double latency = model_.ops[n].is_weight && is_partial ? 0 : regime_.link_seconds;
@@ -177,6 +198,15 @@ class AxisProgram {
       const Variables& other = Of(source);
       problem_.AddCosts(other.offer, own.way, [&](int offer, int value) {
         return count * TripSeconds(source, other.offers[offer], false, Wanted(way(value), i));
+      });
+      const Op& op = model_.ops[n];
+      if (op.IsProduct() || op.kind == Op::Kind::kLookup || !IsFloat(graph_[source].type)) continue;
+      const double penalty =
+          op.kind == Op::Kind::kHandle && regime_.may_steer ? kHandlePenalty : kDefiancePenalty;
+      problem_.AddCosts(other.way, own.way, [&](int given, int value) {
+        const Place& place = ways_[source][other.allowed[given]].result;
+        if (!DefiesCompletion(graph_[n], ways_[n], way(value), i, place)) return 0.0;
+        return count * penalty * MoveSeconds(source, place, false, {});
       });
     }
   }

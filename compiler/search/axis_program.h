@@ -22,6 +22,8 @@ struct Regime {
   };
 
   Family family = Family::kAny;
+  // Whether inner values may be annotated too.
+  bool may_steer = false;
   int64_t ranks = 2;
   // What other axes leave a rank of each activation.
   double activation_share = 1;

@@ -15,15 +15,23 @@ constexpr std::array<double, 4> kLimitShares = {1, 1.12, 0.85, 0.6};
 constexpr size_t kMeshesToRefine = 8;
 constexpr size_t kMostLayoutsOfAMesh = 20000;
 
-// Two axes with one strategy are as good as a larger one, and only one can split the sequence.
-bool IsRedundant(const MeshLayout& mesh) {
+// Two axes that split the same are as good as a larger one, and only one can split the sequence.
+bool IsRedundant(const Model& model, const MeshLayout& mesh) {
   for (size_t a = 0; a < mesh.size(); ++a) {
     for (size_t b = 0; b < a; ++b) {
-      if (mesh[a].layout == nullptr || mesh[b].layout == nullptr) continue;
-      const Strategy& inner = mesh[a].layout->strategy;
-      const Strategy& outer = mesh[b].layout->strategy;
-      if (inner.sequence_parallel && outer.sequence_parallel) return true;
-      if (mesh[a].name.empty() && mesh[b].name.empty() && inner.places == outer.places) return true;
+      const AxisLayout* inner = mesh[a].layout;
+      const AxisLayout* outer = mesh[b].layout;
+      if (inner == nullptr || outer == nullptr) continue;
+      if (inner->strategy.sequence_parallel && outer->strategy.sequence_parallel) return true;
+      auto run_alike = [&](int n) {
+        return std::ranges::equal(inner->ops[n].operands, outer->ops[n].operands, &Place::SameAs);
+      };
+      // One of them may keep a table inside a node.
+      const bool differ_in_kind =
+          inner->splits_batch && inner->splits_parameters != outer->splits_parameters;
+      if (mesh[a].name.empty() && mesh[b].name.empty() && !differ_in_kind &&
+          HoldsForMostWork(model, run_alike))
+        return true;
     }
   }
   return false;
@@ -62,7 +70,7 @@ absl::Status Explorer::Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>
       ABSL_RETURN_IF_ERROR(Bound(mesh, axis + 1, bounded));
     }
     mesh[axis].layout = nullptr;
-  } else if (!IsRedundant(mesh)) {
+  } else if (!IsRedundant(problem_.model, mesh)) {
     const WorkModel work(problem_, mesh, links_);
     const Forecaster forecaster(problem_, mesh, work, links_);
     const double excess =
@@ -195,7 +203,7 @@ void Explorer::ExploreAround(const MeshLayout& mesh) {
     MeshLayout other = mesh;
     for (const AxisLayout* layout : strategies_.Neighbours(mesh[a])) {
       other[a].layout = layout;
-      if (!IsRedundant(other)) Rank(other);
+      if (!IsRedundant(problem_.model, other)) Rank(other);
     }
   }
 }

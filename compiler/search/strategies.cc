@@ -1,6 +1,7 @@
 #include "compiler/search/strategies.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "absl/status/status_macros.h"
@@ -14,6 +15,57 @@ namespace {
 constexpr int kMostHandles = 4;
 // Large enough that a price is all bandwidth.
 constexpr double kManyBytes = 1e12;
+// A layout with more annotations has to be better by this share in some respect.
+constexpr double kWorthKeeping = 0.05;
+
+// What a layout leaves a rank to do, to hold and to send. Less is better in each.
+using Burdens = std::array<double, 7>;
+
+Burdens BurdensOf(const Model& model, const AxisLayout& layout) {
+  Burdens burdens{};
+  auto& [flops, streamed, kept, parameters, reduced, sent, uses_batch] = burdens;
+  for (int n = 0; n < std::ssize(model.ops); ++n) {
+    const Op& op = model.ops[n];
+    const AxisLayout::OpShare& share = layout.ops[n];
+    const double bytes = op.count * model.Bytes(n);
+    flops += op.count * model.graph[n].matmul_flops * share.work;
+    streamed += op.kind == Op::Kind::kLookup ? bytes * share.result
+                                             : op.count * op.moved_bytes * share.work;
+    if (op.kept[proto::RECOMPUTE_SELECTIVE]) kept += bytes * share.kept;
+    if (op.kind != Op::Kind::kParameter) continue;
+    parameters += bytes * share.result;
+    if (share.reduces_gradient) reduced += bytes;
+  }
+  // Reducing some vectors is nothing beside holding the matrices.
+  reduced += kWorthKeeping * parameters;
+  for (const AxisLayout::Transfer& transfer : layout.transfers) {
+    const double passes = transfer.kind == proto::ALL_REDUCE ? 2 : 1;
+    const double part =
+        transfer.kind == proto::ALL_TO_ALL ? 1 / static_cast<double>(layout.ranks) : 1;
+    sent += model.ops[transfer.node].count * model.Bytes(transfer.node) * passes * part;
+  }
+  sent += kWorthKeeping * kept;
+  uses_batch = layout.splits_batch ? 1 : 0;
+  return burdens;
+}
+
+// Of two that are about equal, the earlier stays.
+void DropDominated(const Model& model, std::vector<const AxisLayout*>& layouts) {
+  std::vector<std::pair<const AxisLayout*, Burdens>> front;
+  auto covers = [](const Burdens& a, const Burdens& b) {
+    return std::ranges::equal(a, b,
+                              [](double x, double y) { return x <= (1 + kWorthKeeping) * y; });
+  };
+  for (const AxisLayout* layout : layouts) {
+    const Burdens burdens = BurdensOf(model, *layout);
+    if (std::ranges::any_of(front, [&](const auto& each) { return covers(each.second, burdens); }))
+      continue;
+    std::erase_if(front, [&](const auto& each) { return covers(burdens, each.second); });
+    front.emplace_back(layout, burdens);
+  }
+  layouts.clear();
+  for (const auto& [layout, burdens] : front) layouts.push_back(layout);
+}
 
 }  // namespace
 
@@ -49,6 +101,7 @@ std::vector<Regime> Strategies::Regimes(int64_t ranks) const {
     for (const Regime::Family family : {Regime::Family::kAny, Regime::Family::kFeatures}) {
       regime.family = family;
       regimes.push_back(regime);
+      if (family == Regime::Family::kAny) regimes.emplace_back(regime).may_steer = true;
     }
   }
   // With links that cost next to nothing, each family splits all that it can.
@@ -112,7 +165,7 @@ absl::StatusOr<std::vector<Strategy>> Strategies::Solve(const std::string& name)
         if (IsDecided(model, n) && !place.IsWhole()) strategy.places[n] = place;
       }
       found.push_back(strategy);
-      found.push_back(Steered(strategy, chosen, line));
+      if (regime.may_steer) found.push_back(Steered(strategy, chosen, line));
     }
   }
   found.emplace_back();
@@ -154,12 +207,17 @@ absl::StatusOr<std::vector<const AxisLayout*>> Strategies::For(const MeshAxis& a
   std::vector<const AxisLayout*>& pool = LineOf(axis.name, axis.size).pool;
   if (pool.empty()) {
     for (const Strategy& strategy : solved_[axis.name]) Add(strategy, axis, pool);
+    if (!problem_.IsSmall()) DropDominated(problem_.model, pool);
     if (getenv("APCC_DEBUG_SEARCH") && axis.size == 8)
       for (auto* l : pool) {
         std::string s;
         for (auto& [n, p] : l->strategy.places)
-          s += problem_.model.ops[n].names[0] + ":" + std::to_string(p.dim) + "/" +
-               std::to_string(p.top) + " ";
+          if (problem_.model.ops[n].count > 3 ||
+              problem_.model.ops[n].names[0].find_first_of("0123456789") == std::string::npos ||
+              problem_.IsSmall())
+            s += problem_.model.ops[n].names[0].substr(
+                     std::max<int>(0, problem_.model.ops[n].names[0].size() - 15)) +
+                 ":" + std::to_string(p.dim) + "/" + std::to_string(p.top) + " ";
         fprintf(stderr, "  nodes %zu/%ld sp%d transfers %zu: %s\n", problem_.model.ops.size(),
                 problem_.model.unfolded_ops, l->strategy.sequence_parallel, l->transfers.size(),
                 s.c_str());
