@@ -28,7 +28,11 @@ double ShareOf(const Sharding& layout) {
 class Reader {
  public:
   Reader(const Model& model, const std::vector<NodeLayouts>& layouts, AxisLayout& result)
-      : model_(model), layouts_(layouts), result_(result), uses_(layouts.size()) {}
+      : model_(model),
+        layouts_(layouts),
+        result_(result),
+        uses_(layouts.size()),
+        gathered_(layouts.size()) {}
 
   void Read() {
     result_.ops.resize(layouts_.size());
@@ -43,6 +47,10 @@ class Reader {
       ReadShares(n, assignment);
       const bool is_free = node.free_sum && !assignment.factor(*node.free_sum).IsWhole();
       ReadTransfers(n, !is_free && !assignment.Result(layouts_[n].result.mesh).partial.empty());
+      const int viewed = node.operands.empty() ? Node::kConstant : node.operands[0].node;
+      if (model_.ops[n].kind <= Op::Kind::kView && viewed != Node::kConstant) {
+        gathered_[viewed] = std::max(gathered_[viewed], result_.ops[n].kept);
+      }
     }
   }
 
@@ -64,7 +72,7 @@ class Reader {
     const Sharding& given = layouts_[n].scattered ? *layouts_[n].scattered : layouts_[n].result;
     op.place = PlaceOf(given);
     op.result = ShareOf(layouts_[n].result);
-    op.kept = ShareOf(given);
+    op.kept = std::max(gathered_[n], ShareOf(given));
     // A weight that is only viewed or cast passes its gradient on unreduced.
     const bool passes_partial = model_.ops[n].is_weight && op.place.IsWhole() &&
                                 std::ranges::any_of(uses_[n], [](const Use& use) {
@@ -116,6 +124,8 @@ class Reader {
   const std::vector<NodeLayouts>& layouts_;
   AxisLayout& result_;
   std::vector<std::vector<Use>> uses_;
+  // The largest share in which a view of the value is kept.
+  std::vector<double> gathered_;
 };
 
 }  // namespace

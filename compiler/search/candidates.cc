@@ -37,6 +37,14 @@ bool IsRedundant(const Model& model, const MeshLayout& mesh) {
   return false;
 }
 
+// Stages outermost, then the batch, and parameters innermost, as people write a mesh.
+bool IsInUsualOrder(const MeshLayout& mesh) {
+  return std::ranges::is_sorted(mesh, {}, [](const MeshAxis& axis) {
+    if (axis.layout == nullptr) return 0;
+    return axis.layout->splits_batch ? 1 : 2 + static_cast<int>(axis.layout->splits_parameters);
+  });
+}
+
 // What is too much, and then the time.
 std::pair<double, double> Merit(const Candidate& candidate, double limit, const proto::Job& job) {
   const Outlook outlook = candidate.forecast.Within(limit, job);
@@ -71,6 +79,15 @@ absl::Status Explorer::Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>
     }
     mesh[axis].layout = nullptr;
   } else if (!IsRedundant(problem_.model, mesh)) {
+    // Orders that give each axis the same links are one mesh.
+    Wiring wiring;
+    for (size_t a = 0; a < mesh.size(); ++a)
+      wiring.emplace(mesh[a], links_.SpreadOf(mesh, AxisSet{1} << a).nodes);
+    const auto [known, is_new] = wirings_.try_emplace(std::move(wiring), bounded.size());
+    if (!is_new) {
+      if (IsInUsualOrder(mesh)) bounded[known->second].mesh = mesh;
+      return absl::OkStatus();
+    }
     const WorkModel work(problem_, mesh, links_);
     const Forecaster forecaster(problem_, mesh, work, links_);
     const double excess =
@@ -184,6 +201,7 @@ absl::Status Explorer::Explore(size_t most) {
       if ((!bounded.empty() || !candidates_.empty()) && should_stop_()) break;
       ABSL_RETURN_IF_ERROR(Bound(shape, 0, bounded));
     }
+    wirings_.clear();
     RankInOrder(std::move(bounded), count);
     return absl::OkStatus();
   };

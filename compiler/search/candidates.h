@@ -44,6 +44,9 @@ class Explorer {
     MeshLayout mesh;
   };
 
+  // Each axis, and the nodes that its groups span.
+  using Wiring = std::multiset<std::pair<MeshAxis, int64_t>>;
+
   // Tries every layout on the axes that have none.
   absl::Status Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>& bounded);
   void RankInOrder(std::vector<Bounded> bounded, size_t most);
@@ -56,6 +59,8 @@ class Explorer {
   Strategies strategies_;
   AxisLinks links_;
   std::map<int64_t, std::vector<Balance>> balances_;
+  // Places among the meshes that are being bounded.
+  std::map<Wiring, size_t> wirings_;
   std::set<MeshLayout> meshes_;
   std::vector<Candidate> candidates_;
   int64_t ranked_ = 0;

@@ -19,11 +19,11 @@ constexpr double kManyBytes = 1e12;
 constexpr double kWorthKeeping = 0.05;
 
 // What a layout leaves a rank to do, to hold and to send. Less is better in each.
-using Burdens = std::array<double, 7>;
+using Burdens = std::array<double, 8>;
 
 Burdens BurdensOf(const Model& model, const AxisLayout& layout) {
   Burdens burdens{};
-  auto& [flops, streamed, kept, parameters, reduced, sent, uses_batch] = burdens;
+  auto& [flops, streamed, kept, parameters, reduced, sent, calls, uses_batch] = burdens;
   for (int n = 0; n < std::ssize(model.ops); ++n) {
     const Op& op = model.ops[n];
     const AxisLayout::OpShare& share = layout.ops[n];
@@ -43,8 +43,10 @@ Burdens BurdensOf(const Model& model, const AxisLayout& layout) {
     const double part =
         transfer.kind == proto::ALL_TO_ALL ? 1 / static_cast<double>(layout.ranks) : 1;
     sent += model.ops[transfer.node].count * model.Bytes(transfer.node) * passes * part;
+    calls += model.ops[transfer.node].count;
   }
   sent += kWorthKeeping * kept;
+  calls += static_cast<double>(model.stretches.size());
   uses_batch = layout.splits_batch ? 1 : 0;
   return burdens;
 }

@@ -7,6 +7,8 @@
 #include <variant>
 
 #include "absl/log/check.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "compiler/compile.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
@@ -49,6 +51,18 @@ Estimate MustEstimate(const plan::Plan& plan, const EstimateOptions& options) {
 
 plan::RankProgram MustSpecialize(const plan::Plan& plan, int64_t rank) {
   return Must(plan.Specialize(rank));
+}
+
+std::vector<uint32_t> TestSeeds(uint32_t count) {
+  uint32_t first = 0;
+  uint32_t end = count;
+  if (const char* text = std::getenv("APCC_SEEDS")) {
+    const std::vector<std::string_view> ends = absl::StrSplit(text, ':');
+    CHECK(ends.size() == 2 && absl::SimpleAtoi(ends[0], &first) && absl::SimpleAtoi(ends[1], &end));
+  }
+  std::vector<uint32_t> seeds;
+  for (uint32_t seed = first; seed < end; ++seed) seeds.push_back(seed);
+  return seeds;
 }
 
 CheckOptions TestCheckOptions() {

@@ -24,6 +24,9 @@ plan::Plan MustCompile(const proto::Program& program, const proto::Job& job);
 Estimate MustEstimate(const plan::Plan& plan, const EstimateOptions& options = {});
 plan::RankProgram MustSpecialize(const plan::Plan& plan, int64_t rank);
 
+// So many from 0, or those of APCC_SEEDS=FIRST:END.
+std::vector<uint32_t> TestSeeds(uint32_t count);
+
 // On the CPU, or with APCC_TEST_BACKEND=cuda on the CUDA back end.
 CheckOptions TestCheckOptions();
 

@@ -1,14 +1,11 @@
 // Whatever the annotations, a plan computes what the one-device program computes.
 // APCC_SEEDS=FIRST:END runs other seeds than the usual few hundred.
-#include <cstdlib>
 #include <set>
 #include <vector>
 
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "compiler/check/plan_run.h"
 #include "compiler/check/referee.h"
 #include "compiler/compile.h"
@@ -22,15 +19,9 @@ namespace apcc {
 namespace {
 
 auto Seeds() {
-  const char* text = std::getenv("APCC_SEEDS");
   // Over the doubles, a program takes ten times as long.
   const bool on_cpu = TestCheckOptions().session.backend == runtime::BackendKind::kCpu;
-  if (text == nullptr) text = on_cpu ? "0:400" : "0:60";
-  const std::vector<std::string_view> ends = absl::StrSplit(text, ':');
-  uint32_t first = 0;
-  uint32_t end = 0;
-  CHECK(ends.size() == 2 && absl::SimpleAtoi(ends[0], &first) && absl::SimpleAtoi(ends[1], &end));
-  return ::testing::Range(first, end);
+  return ::testing::ValuesIn(TestSeeds(on_cpu ? 400 : 60));
 }
 
 // A program may mix its examples, or be too short for its stages.

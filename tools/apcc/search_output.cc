@@ -75,7 +75,8 @@ absl::Status NothingFits(const SearchResult& result) {
   return absl::ResourceExhaustedError(
       absl::StrCat("no plan fits ", Counted(estimate.ranks, "device"), " of ",
                    FormatBytes(estimate.device_memory_bytes), ". The smallest memory found is ",
-                   FormatBytes(estimate.peak_memory_bytes), " (", result.layout, "); ", advice));
+                   FormatBytes(estimate.peak_memory_bytes), " (", estimate.peak_memory_bytes,
+                   " bytes), with ", result.layout, "; ", advice));
 }
 
 }  // namespace apcc::cli
