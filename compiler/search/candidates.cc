@@ -13,6 +13,8 @@ namespace {
 // Forecasts of memory err, so a mesh keeps its best few for each of these shares of the limit.
 constexpr std::array<double, 4> kLimitShares = {1, 1.12, 0.85, 0.6};
 constexpr size_t kMeshesToRefine = 8;
+// For the case that the forecasts of all the best meshes are wrong.
+constexpr size_t kMeshesInAnyCase = 100;
 constexpr size_t kMostLayoutsOfAMesh = 20000;
 
 // Two axes that split the same are as good as a larger one, and only one can split the sequence.
@@ -102,7 +104,9 @@ void Explorer::RankInOrder(std::vector<Bounded> bounded, size_t most) {
   const double margin = problem_.IsSmall() ? 3 : 1.05;
   for (size_t i = 0; i < std::min(bounded.size(), most); ++i) {
     const auto [excess, seconds] = bounded[i].bound;
-    if (seconds > margin * safe_seconds_ || (excess > 0 && std::isfinite(safe_seconds_))) return;
+    if ((seconds > margin * safe_seconds_ && i >= kMeshesInAnyCase) ||
+        (excess > 0 && std::isfinite(safe_seconds_)))
+      return;
     if (!candidates_.empty() && should_stop_()) return;
     Rank(bounded[i].mesh);
   }
@@ -162,7 +166,8 @@ void Explorer::Rank(const MeshLayout& given) {
     for (size_t i = 0; i < count; ++i) {
       const auto [excess, seconds] = merits[i].first;
       if (excess == 0 && share < 1) safe_seconds_ = std::min(safe_seconds_, seconds);
-      if (seconds < (problem_.IsSmall() ? 4 : 1.5) * safe_seconds_) kept.insert(merits[i].second);
+      if (i == 0 || seconds < (problem_.IsSmall() ? 4 : 1.5) * safe_seconds_)
+        kept.insert(merits[i].second);
     }
   }
   for (const size_t i : kept) candidates_.push_back(all[i]);

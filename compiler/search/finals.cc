@@ -22,6 +22,9 @@ constexpr double kWork = 30000;
 constexpr double kWorkPerCompile = 80;
 constexpr size_t kFewestFinalists = 4;
 constexpr size_t kMostForLargeModels = 10;
+constexpr double kWorkForHugeModels = 110000;
+// A compilation that cuts or lowers a model again runs more.
+constexpr double kPassesPerCompile = 40;
 constexpr size_t kMostRefusals = 24;
 // What a finalist must gain for each feature that it uses, so that a near tie goes to the plainer.
 constexpr double kPricePerFeature = 0.0015;
@@ -56,9 +59,9 @@ class Judge {
       if (options_.should_stop()) break;
       std::vector<std::future<absl::StatusOr<Estimate>>> estimates;
       estimates.reserve(entries.size());
-      for (const Entry& entry : entries) {
+      for (Entry& entry : entries) {
         estimates.push_back(
-            std::async(std::launch::async, [this, job = entry.job] { return Price(job); }));
+            std::async(std::launch::async, [this, &entry] { return Price(entry); }));
       }
       for (size_t i = 0; i < entries.size(); ++i) Record(entries[i], estimates[i].get());
       options_.progress({explorer_.ranked(), std::ssize(finals_.finalists),
@@ -72,6 +75,7 @@ class Judge {
   struct Entry {
     Pick pick;
     proto::Job job;
+    int passes = 0;
   };
 
   const Finalist& Best() const { return finals_.finalists.front(); }
@@ -81,8 +85,9 @@ class Judge {
     if (finals_.refusals.size() >= kMostRefusals || (HasFit() && options_.stops_at_first_fit))
       return false;
     const double patience = HasFit() ? 1 : 2;
-    return work_ < patience * kWork ||
-           static_cast<double>(finals_.finalists.size()) < patience * kMostForLargeModels;
+    const bool has_enough =
+        static_cast<double>(finals_.finalists.size()) >= patience * kMostForLargeModels;
+    return work_ < patience * (has_enough ? kWork : kWorkForHugeModels);
   }
 
   std::optional<Pick> NextPick(const Pick* beside) {
@@ -109,19 +114,23 @@ class Judge {
     return entries;
   }
 
-  absl::StatusOr<Estimate> Price(proto::Job job) const {
+  absl::StatusOr<Estimate> Price(Entry& entry) const {
+    proto::Job job = entry.job;
     job.set_no_evaluation(true);
-    ABSL_ASSIGN_OR_RETURN(
-        const plan::Plan plan,
-        Compile(program_, job, {.verify = false, .should_stop = options_.should_stop}));
+    auto between_passes = [&] {
+      ++entry.passes;
+      return options_.should_stop();
+    };
+    ABSL_ASSIGN_OR_RETURN(const plan::Plan plan,
+                          Compile(program_, job, {.verify = false, .should_stop = between_passes}));
     return EstimatePlan(plan, problem_.cluster);
   }
 
   void Record(const Entry& entry, absl::StatusOr<Estimate> estimate) {
     if (absl::IsCancelled(estimate.status())) return;
     const Candidate candidate = explorer_.candidates()[entry.pick.candidate];
-    const double lowerings = entry.job.recompute() == proto::RECOMPUTE_AUTO ? 2 : 1;
-    work_ += lowerings * (kWorkPerCompile + static_cast<double>(problem_.model.unfolded_ops));
+    work_ += entry.passes / kPassesPerCompile *
+             (kWorkPerCompile + static_cast<double>(problem_.model.unfolded_ops));
     if (!estimate.ok()) {
       first_refusal_.Update(estimate.status());
       finals_.refusals.push_back(
@@ -132,14 +141,13 @@ class Judge {
       fprintf(
           stderr,
           "%-90s %d lines  t %.5g / %.5g = %.3f  mem %.4g / %.4g = %.3f %s c %.4g x %.4g b %.3f\n",
-          DescribeJob(entry.job).c_str(), entry.job.shard_size(), estimate->step_seconds,
+          DescribeJob(entry.job).c_str(), entry.passes, estimate->step_seconds,
           entry.pick.outlook.seconds, estimate->step_seconds / entry.pick.outlook.seconds,
           estimate->peak_memory_bytes / 1073741824., entry.pick.outlook.bytes / 1073741824.,
           estimate->peak_memory_bytes / entry.pick.outlook.bytes, estimate->fits ? "" : "NOFIT",
           estimate->compute_seconds, estimate->exposed_communication_seconds,
           estimate->bubble_fraction);  // DEBUG
-    shortlist_.Record(entry.pick, estimate->step_seconds,
-                      static_cast<double>(estimate->peak_memory_bytes));
+    shortlist_.Record(entry.pick, *estimate);
     Finalist finalist{entry.job, *std::move(estimate)};
     const auto place =
         std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/search/axis_layout.h"
 #include "passes/stages/training_costs.h"
 #include "proto/cluster.pb.h"
 
@@ -47,8 +48,12 @@ Forecaster::Forecaster(const Problem& problem, const MeshLayout& mesh, const Wor
     if (std::ranges::count(named, mesh[a].name) > 0) zero_axes |= AxisSet{1} << a;
     if (mesh[a].holds_stages) {
       stages_cross_nodes_ = links.SpreadOf(mesh, AxisSet{1} << a).nodes > 1;
-    } else {
-      stage_ranks_ *= static_cast<double>(mesh[a].size);
+    } else if (mesh[a].layout != nullptr) {
+      // What ranks hold alike crosses in pieces, which only helps if they share a node.
+      const GroupSpread spread = links.SpreadOf(mesh, AxisSet{1} << a);
+      const bool shares =
+          mesh[a].layout->splits_inputs || mesh[a].layout->strategy.sequence_parallel;
+      stage_ranks_ *= static_cast<double>(shares ? spread.ranks : spread.fewest);
     }
   }
   zero_ = links.SpreadOf(mesh, zero_axes);
@@ -193,6 +198,13 @@ Forecast Forecaster::Of(const Settings& settings, const Work& work, const Balanc
              : problem_.cluster.ExchangeSeconds(balance.crossing_bytes / (m * stage_ranks_),
                                                 stages_cross_nodes_);
   const double transfers = (trains ? 2 : 1) * transfer;
+  // A weight that the first and the last stage share goes there, and its gradient comes back.
+  if (p > 1 && held_.shared_elements > 0) {
+    const double width = (held_.trained_used_bytes / std::max(held_.trained_elements, 1.0)) +
+                         GradientWidth(settings);
+    state.update_seconds += problem_.cluster.ExchangeSeconds(
+        held_.shared_elements * width / static_cast<double>(zero_.fewest), stages_cross_nodes_);
+  }
   double in_flight = p + (v > 1 ? (defers && overlaps ? 0 : (p - 1) / v) : 0);
   if (settings.schedule == proto::Pipeline::GPIPE && p > 1) in_flight = m;
   in_flight = std::min(in_flight, m);
@@ -206,12 +218,12 @@ Forecast Forecaster::Of(const Settings& settings, const Work& work, const Balanc
                         Exposed(state.backward_seconds, backward);
     double slowest = mean * balance.time;
     if (!overlaps) {
-      slowest += 2 * v * transfers;
-    } else {
-      slowest = v == 1 && trains && settings.schedule != proto::Pipeline::GPIPE
-                    ? slowest + transfers * (p - 1) / p
-                    : std::max(slowest, v * transfers);
+      slowest += v * transfers;
+    } else if (v == 1 && trains && settings.schedule != proto::Pipeline::GPIPE) {
+      slowest += transfers * (p - 1) / p;
     }
+    // What a rank sends and what it receives take turns on one stream.
+    slowest = std::max(slowest, std::min(2 * v, p * v - 1) * transfers);
     const double deferred =
         defers && (overlaps || v == 1) ? 1.5 * work.weight_gradient_seconds / p : 0;
     const double filled = m * slowest + (p - 1) * (std::max(mean - deferred, 0.0) / v + transfers);
@@ -223,6 +235,8 @@ Forecast Forecaster::Of(const Settings& settings, const Work& work, const Balanc
         loops ? state.reduce_seconds
               : Between(Exposed(state.reduce_seconds, backward), state.reduce_seconds, 1 / layers);
     forecast.seconds[mode] = std::max(filled, one_by_one) + reduce + state.update_seconds;
+    if (mode == 0 && p > 1)
+      forecast.bubble = std::max(0.0, 1 - m * mean / std::max(filled, one_by_one));
     forecast.bytes[mode] = state.bytes + held_.other_bytes + in_flight * work.kept_bytes[mode] / p +
                            work.passing_bytes[mode];
   }

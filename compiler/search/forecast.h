@@ -35,6 +35,8 @@ struct Outlook {
 struct Forecast {
   ByMode<double> seconds{};
   ByMode<double> bytes{};
+  // As Estimate::bubble_fraction, without recomputation.
+  double bubble = 0;
 
   // With the job's recomputation, or else the least that fits `limit`, or else the most.
   Outlook Within(double limit, const proto::Job& job) const;

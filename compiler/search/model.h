@@ -52,6 +52,8 @@ struct Op {
   bool is_weight = false;
   // Of a parameter: the bytes of an element as ops read it.
   int used_width = 0;
+  // Of a parameter: whether it serves both as a table and as a matrix.
+  bool is_tied = false;
   bool is_causal = false;
   // Of a streaming op, after fusion: what it reads and writes, and whether a kernel ends with it.
   double moved_bytes = 0;

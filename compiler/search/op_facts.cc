@@ -26,6 +26,14 @@ Op::Kind KindOf(Operation* op) {
   return IsProduct(op) ? Op::Kind::kOtherProduct : Op::Kind::kStreaming;
 }
 
+template <typename Reader>
+bool IsReadAs(Operation* parameter) {
+  return AnyReader(parameter->getResult(0), [](Operation* reader) {
+    return llvm::isa<Reader>(reader) ||
+           (IsNarrowing(reader) && AnyReader(reader->getResult(0), llvm::IsaPred<Reader>));
+  });
+}
+
 class Describer {
  public:
   Describer(const completion::ProgramGraph& described, const ForwardPass& forward, Model& model)
@@ -42,6 +50,7 @@ class Describer {
     if (auto input = llvm::dyn_cast<InputOp>(op)) facts.names = {input.getName().str()};
     if (facts.kind == Op::Kind::kParameter) {
       facts.names = {llvm::cast<StateOp>(op).getName().str()};
+      facts.is_tied = IsReadAs<GatherOp>(op) && IsReadAs<EinsumOp>(op);
       const bool narrows = llvm::any_of(op->getUsers(), IsNarrowing);
       facts.used_width = static_cast<int>(ByteWidth(model_.graph[n].type)) / (narrows ? 2 : 1);
     }

@@ -68,8 +68,11 @@ absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   int64_t ranks = 0;
   for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
+  if (job.meshes().empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Cluster whole, ClusterOf(job, /*ranks=*/0));
+    ranks = whole.devices();
+  }
   ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, ranks));
-  if (job.meshes().empty()) ranks = cluster.devices();
   ABSL_RETURN_IF_ERROR(Mesh::Create("mesh", {{"devices", ranks}}).status());
 
   ABSL_ASSIGN_OR_RETURN(const search::Model model, search::ReadSearchModel(program, job));

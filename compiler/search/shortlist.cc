@@ -9,6 +9,11 @@ namespace {
 constexpr double kTimeDoubt = 0.05;
 constexpr double kSmallTimeDoubt = 0.5;
 constexpr double kMemoryDoubt = 0.04;
+constexpr double kBubbleDoubt = 0.04;
+// The share of the limit from which on memory may have moved a cut.
+constexpr double kCrowded = 0.85;
+// If all finalists were slower than forecast by more than this, they had something in common.
+constexpr double kWorstLuck = 0.2;
 // What is like a refused candidate is probably refused too.
 constexpr double kRefusalError = 1;
 
@@ -74,7 +79,9 @@ std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
 
 std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
   const double luckiest =
-      findings_.empty() ? 0 : std::ranges::min(findings_, {}, &Finding::time_error).time_error;
+      findings_.empty()
+          ? 0
+          : std::min(kWorstLuck, std::ranges::min(findings_, {}, &Finding::time_error).time_error);
   const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kTimeDoubt;
   std::optional<Pick> best;
   double least = HUGE_VAL;
@@ -116,15 +123,26 @@ std::optional<Pick> Shortlist::Smallest() {
   return Take(best);
 }
 
-void Shortlist::Record(const Pick& pick, double seconds, double bytes) {
+void Shortlist::Record(const Pick& pick, const Estimate& estimate) {
+  const Forecast& forecast = candidates_[pick.candidate].forecast;
+  const auto limit = static_cast<double>(problem_.cluster.memory_bytes());
+  double seconds = estimate.step_seconds;
+  auto bytes = static_cast<double>(estimate.peak_memory_bytes);
+  // Stages that were cut unevenly to fit tell of the memory, and not of the time.
+  const bool is_squeezed =
+      estimate.bubble_fraction > forecast.bubble + kBubbleDoubt && bytes > kCrowded * limit;
+  if (is_squeezed) {
+    seconds *= (1 - estimate.bubble_fraction) / (1 - forecast.bubble);
+    bytes = std::max(bytes, (1 + kMemoryDoubt) * limit);
+  }
   auto error = [](double found, double forecast) {
     return found > 0 && forecast > 0 ? std::log(found / forecast) : 0;
   };
   Finding finding{pick.candidate, error(seconds, pick.outlook.seconds)};
   if (pick.outlook.recompute != proto::RECOMPUTE_AUTO) {
     finding.memory_error = error(bytes, pick.outlook.bytes);
-  } else if (bytes > static_cast<double>(problem_.cluster.memory_bytes())) {
-    const Outlook most = candidates_[pick.candidate].forecast.Within(0, problem_.job);
+  } else if (!estimate.fits) {
+    const Outlook most = forecast.Within(0, problem_.job);
     finding = {pick.candidate, error(seconds, most.seconds), error(bytes, most.bytes)};
   }
   findings_.push_back(finding);

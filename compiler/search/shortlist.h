@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/estimate/estimate.h"
 #include "compiler/search/candidates.h"
 
 namespace apcc::search {
@@ -31,7 +32,7 @@ class Shortlist {
   std::optional<Pick> Fastest(double seconds, const Pick* beside);
   std::optional<Pick> Smallest();
 
-  void Record(const Pick& pick, double seconds, double bytes);
+  void Record(const Pick& pick, const Estimate& estimate);
   void RecordRefusal(const Pick& pick);
 
  private:

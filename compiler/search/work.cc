@@ -251,6 +251,7 @@ Holdings WorkModel::Held() const {
     held.trained_elements += elements;
     held.trained_used_bytes += elements * op.used_width;
     held.trained_tensors += op.count;
+    if (op.is_tied) held.shared_elements += elements;
     AxisSet axes = 0;
     for (size_t a = 0; a < mesh_.size(); ++a) {
       if (mesh_[a].layout != nullptr && mesh_[a].layout->ops[n].reduces_gradient)

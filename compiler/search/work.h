@@ -37,6 +37,8 @@ struct Holdings {
   double used_bytes = 0;
   double trained_used_bytes = 0;
   double largest_elements = 0;
+  // Of tables that a product reads too.
+  double shared_elements = 0;
   double trained_tensors = 0;
   // Inputs and buffers.
   double other_bytes = 0;

@@ -1,6 +1,7 @@
 #include "passes/stages/balance.h"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,12 @@ constexpr llvm::StringLiteral kExpectedAttr = "apcc.expected_peak";
 constexpr int kMostListed = 16;
 // Stages that memory makes more uneven than this are worth a word.
 constexpr double kNotableUnevenness = 1.1;
+
+// Estimates of memory may be some percent high, and uneven stages cost much. So the first cuts may
+// exceed the limit by a twelfth, and the finished plan shows whether they must be made again.
+int64_t WithDoubt(int64_t bytes) {
+  return bytes + std::min(bytes / 12, std::numeric_limits<int64_t>::max() - bytes);
+}
 
 // For each stage, under the job's schedule.
 std::vector<int> CountInFlight(int stages, int workers, int microbatches, const proto::Job& job) {
@@ -130,7 +137,7 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
 
   const auto limit = program->getAttrOfType<mlir::IntegerAttr>(kLimitAttr);
   Workers workers{WorkerCount(mesh, job.pipeline()),
-                  limit ? limit.getInt() : cluster.memory_bytes()};
+                  limit ? limit.getInt() : WithDoubt(cluster.memory_bytes())};
   workers.in_flight =
       CountInFlight(static_cast<int>(stages), workers.count, MicrobatchesOf(program), job);
   CostSettings settings{job, cluster, ShardingOf(graph[layers[0].ops[0]].op->getResult(0)).mesh,
