@@ -9,9 +9,9 @@ namespace {
 constexpr int kBisections = 24;
 
 // Joins stretches, so that none begins with more than `widest` bytes.
-std::vector<Stretch> Joined(const Model& model, double widest) {
+std::vector<Stretch> Joined(const std::vector<Stretch>& stretches, double widest) {
   std::vector<Stretch> joined;
-  for (const Stretch& stretch : model.stretches) {
+  for (const Stretch& stretch : stretches) {
     if (joined.empty() || stretch.arriving_bytes <= widest) joined.emplace_back();
     joined.back().flops += stretch.flops;
     joined.back().parameters += stretch.parameters;
@@ -31,21 +31,24 @@ std::vector<Stretch> Packed(const std::vector<Stretch>& stretches, double most_f
 
 }  // namespace
 
-std::vector<Balance> FindBalances(const Model& model, int64_t stages) {
+std::vector<Balance> FindBalances(std::vector<Stretch> stretches, int64_t stages,
+                                  double flops_per_byte) {
   if (stages == 1) return {Balance()};
-  if (std::ssize(model.stretches) < stages) return {};
+  if (std::ssize(stretches) < stages) return {};
   std::vector<double> widths;
   Stretch total;
-  for (const Stretch& stretch : model.stretches) {
-    if (&stretch != &model.stretches.front()) widths.push_back(stretch.arriving_bytes);
-    total = {total.flops + stretch.flops, total.parameters + stretch.parameters};
+  for (Stretch& stretch : stretches) {
+    stretch.flops += flops_per_byte * stretch.streamed_bytes;
+    if (&stretch != &stretches.front()) widths.push_back(stretch.arriving_bytes);
+    total.flops += stretch.flops;
+    total.parameters += stretch.parameters;
   }
   std::ranges::sort(widths);
 
   std::vector<Balance> balances;
   for (const double widest :
        std::set{widths[widths.size() / 5], widths[widths.size() / 2], widths.back()}) {
-    const std::vector<Stretch> joined = Joined(model, widest);
+    const std::vector<Stretch> joined = Joined(stretches, widest);
     if (std::ssize(joined) < stages) continue;
     double low = std::ranges::max(joined, {}, &Stretch::flops).flops;
     double high = total.flops;

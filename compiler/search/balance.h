@@ -17,9 +17,10 @@ struct Balance {
   double crossing_bytes = 0;
 };
 
-// Narrow cuts are few, so there is one answer for each of several widths. None if the model has
-// fewer products than `stages`.
-std::vector<Balance> FindBalances(const Model& model, int64_t stages);
+// Narrow cuts are few, so there is one answer for each of several widths. None if there are fewer
+// stretches than `stages`. Streaming a byte takes as long as `flops_per_byte`.
+std::vector<Balance> FindBalances(std::vector<Stretch> stretches, int64_t stages,
+                                  double flops_per_byte);
 
 }  // namespace apcc::search
 

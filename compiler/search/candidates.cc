@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "compiler/search/open_settings.h"
+#include "proto/cluster.pb.h"
 
 namespace apcc::search {
 namespace {
@@ -48,8 +49,8 @@ bool IsInUsualOrder(const MeshLayout& mesh) {
 }
 
 // What is too much, and then the time.
-std::pair<double, double> Merit(const Candidate& candidate, double limit, const proto::Job& job) {
-  const Outlook outlook = candidate.forecast.Within(limit, job);
+std::pair<double, double> Merit(const Candidate& candidate, double limit, const Problem& problem) {
+  const Outlook outlook = candidate.forecast.Within(limit, problem);
   return {std::max(0.0, outlook.bytes - limit), outlook.seconds};
 }
 
@@ -64,7 +65,16 @@ Explorer::Explorer(const Problem& problem, std::function<bool()> should_stop)
 
 const std::vector<Balance>& Explorer::BalancesOf(int64_t stages) {
   const auto [entry, is_new] = balances_.try_emplace(stages);
-  if (is_new) entry->second = FindBalances(problem_.model, stages);
+  if (!is_new) return entry->second;
+  const Cluster& cluster = problem_.cluster;
+  entry->second = FindBalances(
+      problem_.model.stretches, stages,
+      cluster.PeakFlops(MainType(problem_.model)) / cluster.DeviceOf(0).memory_bytes_per_second());
+  // The compiler can cut at more places than these, and says if it cannot.
+  const bool must_cut =
+      problem_.job.pipeline().ByteSizeLong() > 0 || problem_.job.meshes_size() > 1;
+  if (entry->second.empty() && must_cut)
+    entry->second.push_back({.time = static_cast<double>(stages)});
   return entry->second;
 }
 
@@ -131,10 +141,6 @@ void Explorer::Rank(const MeshLayout& given) {
   const Forecaster forecaster(problem_, mesh, model, links_);
   const int64_t workers = WorkersOf(mesh);
   const std::vector<Settings> open = OpenSettings(problem_, workers, forecaster);
-  // The compiler can cut at more places than a balance knows, and says if it cannot.
-  const bool must_cut =
-      problem_.job.pipeline().ByteSizeLong() > 0 || problem_.job.meshes_size() > 1;
-  const std::vector<Balance> any_cuts(must_cut ? 1 : 0);
 
   std::vector<Candidate> all;
   for (const int microbatches : MicrobatchCounts(problem_, model.batch_ways())) {
@@ -144,7 +150,7 @@ void Explorer::Rank(const MeshLayout& given) {
       if (!IsWorthCompiling(problem_, workers, settings)) continue;
       const std::vector<Balance>& balances = BalancesOf(workers * settings.virtual_stages);
       const size_t before = all.size();
-      for (const Balance& balance : balances.empty() ? any_cuts : balances) {
+      for (const Balance& balance : balances) {
         const Forecast forecast = forecaster.Of(settings, work, balance);
         if (all.size() == before) all.push_back({&mesh, settings, forecast});
         if (forecast.seconds[0] < all.back().forecast.seconds[0]) all.back().forecast = forecast;
@@ -160,7 +166,7 @@ void Explorer::Rank(const MeshLayout& given) {
     std::vector<std::pair<std::pair<double, double>, size_t>> merits;
     merits.reserve(all.size());
     for (size_t i = 0; i < all.size(); ++i)
-      merits.emplace_back(Merit(all[i], share * limit, problem_.job), i);
+      merits.emplace_back(Merit(all[i], share * limit, problem_), i);
     const size_t count = std::min(share == 1 ? 3 * each : each, merits.size());
     std::ranges::partial_sort(merits, merits.begin() + static_cast<std::ptrdiff_t>(count));
     for (size_t i = 0; i < count; ++i) {
@@ -178,8 +184,8 @@ std::vector<MeshLayout> Explorer::WithAnotherAxis() const {
   std::vector<const Candidate*> order;
   order.reserve(candidates_.size());
   for (const Candidate& candidate : candidates_) order.push_back(&candidate);
-  std::ranges::stable_sort(
-      order, {}, [&](const Candidate* each) { return Merit(*each, limit, problem_.job); });
+  std::ranges::stable_sort(order, {},
+                           [&](const Candidate* each) { return Merit(*each, limit, problem_); });
   std::set<const MeshLayout*> refined;
   std::vector<MeshLayout> shapes;
   for (size_t i = 0; i < order.size() && refined.size() < kMeshesToRefine; ++i) {

@@ -107,8 +107,7 @@ class Judge {
     while (HasWorkLeft() && entries.size() < kAtOnce) {
       const std::optional<Pick> pick = NextPick(entries.empty() ? nullptr : &entries[0].pick);
       if (!pick) break;
-      proto::Job job =
-          writer_.Write(explorer_.candidates()[pick->candidate], pick->outlook.recompute);
+      proto::Job job = writer_.Write(explorer_.candidates()[pick->candidate], pick->outlook);
       entries.push_back({*pick, std::move(job)});
     }
     return entries;

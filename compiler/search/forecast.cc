@@ -11,14 +11,18 @@ namespace apcc::search {
 namespace {
 
 constexpr double kDefaultBucketBytes = 25 << 20;
-// `auto` compiles several times, so it has to save this share of the time.
-constexpr double kWorthAuto = 0.01;
+// To recompute only some blocks has to save this share of the time, and aims at this share of the
+// limit.
+constexpr double kWorthPartly = 0.007;
+constexpr double kFill = 0.98;
 
 double Between(double a, double b, double share) { return a + (b - a) * share; }
 
 }  // namespace
 
-Outlook Forecast::Within(double limit, const proto::Job& job) const {
+Outlook Forecast::Within(double limit, const Problem& problem) const {
+  const proto::Job& job = problem.job;
+  const auto blocks = static_cast<double>(problem.model.blocks.size());
   auto with = [&](int mode) {
     return Outlook{static_cast<proto::Recompute>(mode), seconds[mode], bytes[mode]};
   };
@@ -28,9 +32,15 @@ Outlook Forecast::Within(double limit, const proto::Job& job) const {
   for (int more = 1; more < kRecomputeModes && bytes[mode] > limit; ++more) {
     if (bytes[more] >= bytes[mode]) continue;
     if (bytes[more] <= limit) {
-      const double share = (bytes[mode] - limit) / (bytes[mode] - bytes[more]);
+      double share = (bytes[mode] - kFill * limit) / (bytes[mode] - bytes[more]);
+      const bool by_name = blocks > 0 && !is_auto;
+      if (by_name) share = std::ceil(share * blocks) / blocks;
       const double partly = Between(seconds[mode], seconds[more], share);
-      if (partly < (1 - kWorthAuto) * seconds[more]) return {proto::RECOMPUTE_AUTO, partly, limit};
+      if (share < 1 && partly < (1 - kWorthPartly) * seconds[more]) {
+        if (!by_name) return {proto::RECOMPUTE_AUTO, partly, limit};
+        return {with(mode).recompute, partly, Between(bytes[mode], bytes[more], share),
+                static_cast<int>(std::lround(share * blocks)), with(more).recompute};
+      }
     }
     mode = more;
   }

@@ -20,7 +20,7 @@ struct Settings {
   int virtual_stages = 1;
   int zero = 0;
   bool zero_within_node = false;
-  // So many of the model's first blocks are at ZeRO 3 instead.
+  // So many of the model's blocks are at ZeRO 3 instead.
   int gathered_blocks = 0;
 
   bool operator==(const Settings&) const = default;
@@ -30,6 +30,9 @@ struct Outlook {
   proto::Recompute recompute = proto::RECOMPUTE_NONE;
   double seconds = 0;
   double bytes = 0;
+  // So many blocks recompute in the way `more` instead.
+  int blocks = 0;
+  proto::Recompute more = proto::RECOMPUTE_NONE;
 };
 
 struct Forecast {
@@ -39,7 +42,7 @@ struct Forecast {
   double bubble = 0;
 
   // With the job's recomputation, or else the least that fits `limit`, or else the most.
-  Outlook Within(double limit, const proto::Job& job) const;
+  Outlook Within(double limit, const Problem& problem) const;
 };
 
 class Forecaster {

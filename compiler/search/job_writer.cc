@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/search/block_patterns.h"
 #include "ir/layout/layout_text.h"
 
 namespace apcc::search {
@@ -62,10 +63,22 @@ void WriteSettings(const Model& model, const Settings& settings, int64_t workers
   }
   if (settings.zero > 0) job.mutable_zero()->set_stage(settings.zero);
   if (settings.zero_within_node) job.mutable_zero()->set_within_node(true);
-  for (int block = 0; block < settings.gathered_blocks; ++block) {
+  for (const std::string& pattern : BlockPatterns(model, settings.gathered_blocks)) {
     proto::ModuleSettings* module = job.add_modules();
-    module->set_pattern(model.blocks[block]);
+    module->set_pattern(pattern);
     module->set_zero_stage(3);
+  }
+}
+
+void WriteRecomputation(const Model& model, const Outlook& outlook, proto::Job& job) {
+  // The fewer blocks are the exceptions.
+  const bool most_do_more = 2 * outlook.blocks > std::ssize(model.blocks);
+  const proto::Recompute usual = most_do_more ? outlook.more : outlook.recompute;
+  if (usual != proto::RECOMPUTE_NONE) job.set_recompute(usual);
+  for (const std::string& pattern : BlockPatterns(model, outlook.blocks, most_do_more)) {
+    proto::ModuleSettings* module = job.add_modules();
+    module->set_pattern(pattern);
+    module->set_recompute(most_do_more ? outlook.recompute : outlook.more);
   }
 }
 
@@ -110,11 +123,13 @@ void JobWriter::WriteSpecs(const MeshLayout& layout, proto::Job& job) {
   job.mutable_shard()->MergeFrom(problem_.job.shard());
 }
 
-proto::Job JobWriter::Write(const Candidate& candidate, proto::Recompute recompute) {
+proto::Job JobWriter::Write(const Candidate& candidate, const Outlook& outlook) {
   proto::Job job = problem_.job;
   job.clear_search();
+  job.clear_modules();
   WriteSettings(problem_.model, candidate.settings, WorkersOf(*candidate.mesh), job);
-  if (recompute != proto::RECOMPUTE_NONE) job.set_recompute(recompute);
+  WriteRecomputation(problem_.model, outlook, job);
+  job.mutable_modules()->MergeFrom(problem_.job.modules());
   if (job.meshes_size() > 1) return job;
 
   const MeshLayout mesh = Named(*candidate.mesh);
@@ -158,13 +173,17 @@ std::string DescribeJob(const proto::Job& job) {
     parts.push_back(
         absl::StrCat("ZeRO ", job.zero().stage(), job.zero().within_node() ? " in a node" : ""));
   }
-  if (const auto count = std::ranges::count(job.modules(), 3, &proto::ModuleSettings::zero_stage);
-      count > 0) {
-    parts.push_back(absl::StrCat("ZeRO 3 for ", count, count == 1 ? " module" : " modules"));
+  if (std::ranges::count(job.modules(), 3, &proto::ModuleSettings::zero_stage) > 0) {
+    parts.emplace_back("partly ZeRO 3");
   }
-  if (job.recompute() != proto::RECOMPUTE_NONE) {
-    parts.push_back(absl::StrReplaceAll(
-        absl::AsciiStrToLower(proto::Recompute_Name(job.recompute())), {{"_", " "}}));
+  std::set<proto::Recompute> modes = {job.recompute()};
+  for (const proto::ModuleSettings& module : job.modules()) {
+    if (module.has_recompute()) modes.insert(module.recompute());
+  }
+  if (const proto::Recompute most = *modes.rbegin(); most != proto::RECOMPUTE_NONE) {
+    const std::string name = absl::AsciiStrToLower(proto::Recompute_Name(most));
+    parts.push_back(
+        absl::StrCat(modes.size() > 1 ? "partly " : "", absl::StrReplaceAll(name, {{"_", " "}})));
   }
   return absl::StrJoin(parts, ", ");
 }

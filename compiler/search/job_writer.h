@@ -14,7 +14,7 @@ class JobWriter {
   explicit JobWriter(const Problem& problem) : problem_(problem), patterns_(problem.model.names) {}
 
   // The user's job with the rest filled in, and no search left to do.
-  proto::Job Write(const Candidate& candidate, proto::Recompute recompute);
+  proto::Job Write(const Candidate& candidate, const Outlook& outlook);
 
  private:
   void WriteSpecs(const MeshLayout& mesh, proto::Job& job);

@@ -30,7 +30,7 @@ class Prober {
     double least = HUGE_VAL;
     if (!explorer.Explore(kMeshes).ok()) return least;
     for (const Candidate& each : explorer.candidates())
-      least = std::min(least, each.forecast.Within(0, larger->job).bytes);
+      least = std::min(least, each.forecast.Within(0, *larger).bytes);
     return least / static_cast<double>(larger->cluster.memory_bytes());
   }
 

@@ -79,6 +79,7 @@ struct Op {
 // What lies between two places at which a pipeline can be cut.
 struct Stretch {
   double flops = 0;
+  double streamed_bytes = 0;
   double parameters = 0;
   // That reach it from earlier stretches.
   double arriving_bytes = 0;
@@ -94,7 +95,8 @@ struct Model {
   ByMode<int64_t> segments{};
   // The module paths of the repeated blocks, if each holds parameters by name.
   std::vector<std::string> blocks;
-  // Everything that a pattern can match.
+  // Every module, and every value, that a pattern can match.
+  std::vector<std::string> modules;
   std::vector<std::string> names;
   int64_t batch = 1;
   bool takes_microbatches = false;

@@ -1,6 +1,7 @@
 #include "compiler/search/read_model.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -14,6 +15,7 @@
 #include "compiler/workspace.h"
 #include "mlir/IR/Diagnostics.h"
 #include "passes/blocks/blocks.h"
+#include "passes/blocks/module_blocks.h"
 #include "passes/microbatch/inputs.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
@@ -77,8 +79,13 @@ void FindStretches(const ForwardPass& forward, const ProgramGraph& described, Mo
   for (const auto [index, product] : llvm::enumerate(layers.products())) {
     const Node& node = model.graph[described.NodeOf(forward.OpOf(product)->getResult(0))];
     const int64_t arriving = layers.BytesAcross(layers.CutBefore(static_cast<int>(index)));
-    Stretch& stretch =
-        model.stretches.emplace_back(Stretch{node.matmul_flops, 0, static_cast<double>(arriving)});
+    Stretch& stretch = model.stretches.emplace_back(
+        Stretch{.flops = node.matmul_flops, .arriving_bytes = static_cast<double>(arriving)});
+    for (int each = layers.CutBefore(static_cast<int>(index));
+         each < layers.CutBefore(static_cast<int>(index) + 1); ++each) {
+      const int n = described.NodeOf(forward.OpOf(each)->getResult(0));
+      if (n >= 0) stretch.streamed_bytes += model.ops[n].moved_bytes;
+    }
     for (const Node::Operand& operand : node.operands) {
       if (operand.node >= 0 && model.ops[operand.node].is_weight) {
         stretch.parameters += model.Elements(operand.node);
@@ -97,8 +104,14 @@ void FindBlockNames(const ForwardPass& forward, const proto::Program& program, M
         })) {
       return model.blocks.clear();
     }
+    if (std::ranges::count(model.blocks, block.name) > 0) return model.blocks.clear();
     model.blocks.push_back(block.name);
   }
+  std::set<std::string_view> modules;
+  for (const LayerNode& node : forward.graph().nodes()) {
+    for (const std::string_view module : EnclosingModules(node.module)) modules.insert(module);
+  }
+  model.modules.assign(modules.begin(), modules.end());
 }
 
 using NamedShapes = absl::flat_hash_map<std::string, Shape>;

@@ -73,7 +73,7 @@ double Shortlist::MemoryRatio(size_t candidate) {
 }
 
 std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
-  if (pick) taken_.emplace(pick->candidate, pick->outlook.recompute);
+  if (pick) taken_.emplace(pick->candidate, pick->outlook.recompute, pick->outlook.blocks);
   return pick;
 }
 
@@ -87,8 +87,8 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
   double least = HUGE_VAL;
   for (size_t i = 0; i < candidates_.size(); ++i) {
     const double limit = static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
-    const Outlook outlook = candidates_[i].forecast.Within(limit, problem_.job);
-    if (outlook.bytes > limit || taken_.contains({i, outlook.recompute})) continue;
+    const Outlook outlook = candidates_[i].forecast.Within(limit, problem_);
+    if (outlook.bytes > limit || taken_.contains({i, outlook.recompute, outlook.blocks})) continue;
     const Correction& correction = CorrectionOf(i);
     const double novelty = 1 - std::exp(-correction.nearest);
     const double known = findings_.empty() ? 0 : correction.time_error / correction.time_weight;
@@ -108,7 +108,7 @@ std::optional<Pick> Shortlist::Smallest() {
   std::optional<Pick> best;
   double least = HUGE_VAL;
   for (size_t i = 0; i < candidates_.size(); ++i) {
-    Outlook outlook = candidates_[i].forecast.Within(0, problem_.job);
+    Outlook outlook = candidates_[i].forecast.Within(0, problem_);
     const double bytes = outlook.bytes * MemoryRatio(i);
     // It can join blocks, and so keep less than `full` does.
     const bool is_close = bytes < 1.25 * static_cast<double>(problem_.cluster.memory_bytes());
@@ -116,7 +116,7 @@ std::optional<Pick> Shortlist::Smallest() {
         (is_close || problem_.IsSmall())) {
       outlook.recompute = proto::RECOMPUTE_AUTO;
     }
-    if (bytes >= least || taken_.contains({i, outlook.recompute})) continue;
+    if (bytes >= least || taken_.contains({i, outlook.recompute, outlook.blocks})) continue;
     least = bytes;
     best = {i, outlook};
   }
@@ -142,7 +142,7 @@ void Shortlist::Record(const Pick& pick, const Estimate& estimate) {
   if (pick.outlook.recompute != proto::RECOMPUTE_AUTO) {
     finding.memory_error = error(bytes, pick.outlook.bytes);
   } else if (!estimate.fits) {
-    const Outlook most = forecast.Within(0, problem_.job);
+    const Outlook most = forecast.Within(0, problem_);
     finding = {pick.candidate, error(seconds, most.seconds), error(bytes, most.bytes)};
   }
   findings_.push_back(finding);

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <optional>
 #include <set>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "compiler/estimate/estimate.h"
@@ -59,7 +59,7 @@ class Shortlist {
   const std::vector<Candidate>& candidates_;
   std::vector<Finding> findings_;
   std::vector<Correction> corrections_;
-  std::set<std::pair<size_t, proto::Recompute>> taken_;
+  std::set<std::tuple<size_t, proto::Recompute, int>> taken_;
 };
 
 }  // namespace apcc::search
