@@ -228,7 +228,7 @@ Forecast Forecaster::Of(const Settings& settings, const Work& work, const Balanc
                         Exposed(state.backward_seconds, backward);
     double slowest = mean * balance.time;
     if (!overlaps) {
-      slowest += v * transfers;
+      slowest += std::min(2 * v, p * v - 1) * transfers;
     } else if (v == 1 && trains && settings.schedule != proto::Pipeline::GPIPE) {
       slowest += transfers * (p - 1) / p;
     }

@@ -9,6 +9,8 @@ namespace {
 constexpr double kTimeDoubt = 0.05;
 constexpr double kSmallTimeDoubt = 0.5;
 constexpr double kMemoryDoubt = 0.04;
+// Even close neighbours differ by this much from what their forecasts say.
+constexpr double kNoise = 0.02;
 constexpr double kBubbleDoubt = 0.04;
 // The share of the limit from which on memory may have moved a cut.
 constexpr double kCrowded = 0.85;
@@ -92,7 +94,8 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
     const Correction& correction = CorrectionOf(i);
     const double novelty = 1 - std::exp(-correction.nearest);
     const double known = findings_.empty() ? 0 : correction.time_error / correction.time_weight;
-    double hoped = outlook.seconds * std::exp(std::lerp(known, luckiest - doubt, novelty));
+    double hoped = outlook.seconds * std::exp(std::lerp(known, luckiest - doubt, novelty) -
+                                              (novelty > 0 ? kNoise : 0));
     if (hoped >= std::min(seconds, least)) continue;
     if (beside != nullptr) {
       hoped *= 1 + doubt * std::exp(-Distance(candidates_[i], candidates_[beside->candidate]));

@@ -28,7 +28,7 @@ std::string Describe(const Compiled& compiled) {
 }
 
 // Ranks along an axis that splits nothing all do the same work, which is seldom what was meant.
-std::vector<std::string> IdleAxisWarnings(const plan::Plan& plan) {
+std::vector<std::string> IdleAxisWarnings(const plan::Plan& plan, bool was_searched) {
   std::vector<std::string> warnings;
   for (const Mesh& mesh : plan.meshes()) {
     for (const auto& [name, size] : mesh.axes()) {
@@ -37,8 +37,10 @@ std::vector<std::string> IdleAxisWarnings(const plan::Plan& plan) {
         return sharding.mesh == mesh && AnyOverlap(sharding.SplitAxes(), axis);
       });
       if (used || size == 1) continue;
-      warnings.push_back(absl::StrCat("nothing is split over the axis ", name, ", so its ", size,
-                                      " ranks repeat the same work; name it in a --shard"));
+      warnings.push_back(
+          absl::StrCat("nothing is split over the axis ", name, ", so its ", size,
+                       " ranks repeat the same work; ",
+                       was_searched ? "fewer devices would be as fast" : "name it in a --shard"));
     }
   }
   return warnings;
@@ -85,7 +87,7 @@ class CompileCommand : public Command {
                                      compiled.search ? SearchText(*compiled.search) + "\n" : "",
                                      LayoutTable(plan.message(), plan.shardings()), "\n")));
     }
-    if (!compiled.search) console.Warnings(IdleAxisWarnings(plan));
+    console.Warnings(IdleAxisWarnings(plan, compiled.search.has_value()));
     return PrintEstimate(plan, cluster, estimate, json_, console, /*communication=*/nullptr,
                          compiled.search ? SearchJson(*compiled.search) : "");
   }
