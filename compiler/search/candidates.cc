@@ -12,7 +12,7 @@ namespace apcc::search {
 namespace {
 
 // Forecasts of memory err, so a mesh keeps its best few for each of these shares of the limit.
-constexpr std::array<double, 4> kLimitShares = {1, 1.12, 0.85, 0.6};
+constexpr std::array<double, 5> kLimitShares = {1, 1.12, 2, 0.85, 0.6};
 constexpr size_t kMeshesToRefine = 8;
 // For the case that the forecasts of all the best meshes are wrong.
 constexpr size_t kMeshesInAnyCase = 100;
@@ -171,7 +171,8 @@ void Explorer::Rank(const MeshLayout& given) {
     std::ranges::partial_sort(merits, merits.begin() + static_cast<std::ptrdiff_t>(count));
     for (size_t i = 0; i < count; ++i) {
       const auto [excess, seconds] = merits[i].first;
-      if (excess == 0 && share < 1) safe_seconds_ = std::min(safe_seconds_, seconds);
+      if (excess == 0 && share < (problem_.IsSmall() ? 0.7 : 1))
+        safe_seconds_ = std::min(safe_seconds_, seconds);
       if (i == 0 || seconds < (problem_.IsSmall() ? 4 : 1.5) * safe_seconds_)
         kept.insert(merits[i].second);
     }

@@ -150,10 +150,8 @@ class Judge {
     Finalist finalist{entry.job, *std::move(estimate)};
     const auto place =
         std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);
-    // What comes near the best may have a neighbour that beats it.
-    const bool is_near = place - finals_.finalists.begin() < std::ssize(finals_.finalists) / 8 + 2;
     finals_.finalists.insert(place, std::move(finalist));
-    if (problem_.IsSmall() && is_near && explored_.insert(candidate.mesh).second) {
+    if (problem_.IsSmall() && explored_.insert(candidate.mesh).second) {
       explorer_.ExploreAround(*candidate.mesh);
     }
   }

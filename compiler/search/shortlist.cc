@@ -9,8 +9,10 @@ namespace {
 constexpr double kTimeDoubt = 0.05;
 constexpr double kSmallTimeDoubt = 0.5;
 constexpr double kMemoryDoubt = 0.04;
+constexpr double kSmallMemoryDoubt = 0.7;
 // Even close neighbours differ by this much from what their forecasts say.
 constexpr double kNoise = 0.02;
+constexpr double kSmallNoise = 0.2;
 constexpr double kBubbleDoubt = 0.04;
 // The share of the limit from which on memory may have moved a cut.
 constexpr double kCrowded = 0.85;
@@ -69,9 +71,9 @@ const Shortlist::Correction& Shortlist::CorrectionOf(size_t candidate) {
 double Shortlist::MemoryRatio(size_t candidate) {
   const Correction& correction = CorrectionOf(candidate);
   if (correction.memory_weight == 0) return 1;
-  const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kMemoryDoubt;
-  return std::exp(correction.memory_error / correction.memory_weight -
-                  doubt * (1 - std::exp(-correction.nearest)));
+  double doubt = kMemoryDoubt * (1 - std::exp(-correction.nearest));
+  if (problem_.IsSmall() && correction.nearest > 0) doubt = kSmallMemoryDoubt;
+  return std::exp(correction.memory_error / correction.memory_weight - doubt);
 }
 
 std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
@@ -85,6 +87,7 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
           ? 0
           : std::min(kWorstLuck, std::ranges::min(findings_, {}, &Finding::time_error).time_error);
   const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kTimeDoubt;
+  const double noise = problem_.IsSmall() ? kSmallNoise : kNoise;
   std::optional<Pick> best;
   double least = HUGE_VAL;
   for (size_t i = 0; i < candidates_.size(); ++i) {
@@ -95,7 +98,7 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
     const double novelty = 1 - std::exp(-correction.nearest);
     const double known = findings_.empty() ? 0 : correction.time_error / correction.time_weight;
     double hoped = outlook.seconds * std::exp(std::lerp(known, luckiest - doubt, novelty) -
-                                              (novelty > 0 ? kNoise : 0));
+                                              (novelty > 0 ? noise : 0));
     if (hoped >= std::min(seconds, least)) continue;
     if (beside != nullptr) {
       hoped *= 1 + doubt * std::exp(-Distance(candidates_[i], candidates_[beside->candidate]));

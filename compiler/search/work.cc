@@ -14,8 +14,8 @@ using completion::Node;
 
 // The bytes that a streaming op's gradient moves, for each that it moves itself.
 constexpr double kStreamingBackward = 1.6;
-// A value, its gradient and that of its operand.
-constexpr double kLiveCopies = 2.5;
+// Beside what is kept: of the largest value, its gradient and a part of its operand's.
+constexpr double kLiveCopies = 1.5;
 
 bool Has(const TensorFactors& tensor, int factor) {
   return std::ranges::any_of(

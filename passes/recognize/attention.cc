@@ -275,6 +275,7 @@ std::string FuseAttention(SoftmaxOp softmax) {
   if (!first || !second) return "";
   // A product with a matrix of weights is a linear layer, such as a classifier's or a router's.
   Value keys = RootOf(first.getRhs());
+  while (auto constraint = keys.getDefiningOp<ConstraintOp>()) keys = RootOf(constraint.getInput());
   if (keys.getDefiningOp<StateOp>() && RankOf(keys) <= 2) return "";
   Matcher matcher(first, softmax, second);
   if (const absl::Status status = matcher.Fuse(); !status.ok()) {
