@@ -144,8 +144,20 @@ std::optional<proto::Plan> ChangeFields(proto::Plan message, std::mt19937& rando
   return message;
 }
 
+void ExplainAll(const plan::Plan& plan, const Estimate& estimate, const Cluster& cluster) {
+  const MemoryEstimate memory = ExplainMemory(plan, cluster).value();
+  const Communication communication =
+      ExplainCommunication(plan, StepTrace::Simulate(plan, cluster).value());
+  EXPECT_EQ(memory.Fullest().arena_bytes, estimate.peak_memory_bytes);
+  EXPECT_EQ(communication.collectives.empty(), estimate.collectives.empty());
+  EXPECT_FALSE((MemoryTables(memory) + CommunicationTables(communication)).empty());
+}
+
 void Survive(Damage damage) {
-  const Cluster cluster = *Cluster::Preset("h100:256x4", 1);
+  proto::Cluster machines = Cluster::Preset("h100:256x4", 1)->message();
+  // No plan fits, so each gets advice.
+  machines.mutable_device()->set_memory_bytes(1);
+  const Cluster cluster = Cluster::Create(machines).value();
   std::mt19937 random(1);
   for (PlanBuilder b : {plan::TrainingPlan("dp=3,tp=2", 4, 3), plan::TwoStagePlan(3, 4),
                         OtherKinds(), LayersAndExchanges()}) {
@@ -166,6 +178,7 @@ void Survive(Damage damage) {
       if (!status.ok()) continue;
       ASSERT_EQ(EstimateJson(estimate.value()),
                 EstimateJson(EstimatePlan(*plan, cluster, {.every_rank = true}).value()));
+      ExplainAll(*plan, *estimate, cluster);
     }
     EXPECT_GT(accepted, 50);
     EXPECT_GT(rejected, 50);
