@@ -136,7 +136,8 @@ ScalarWork WorkOfFused(const Instruction& instruction, const plan::Fused& fused)
   const double points = Elements(instruction.outputs, 0);
   if (points == 0) return {};
   double rows = points;
-  for (int d = 1; d <= fused.row_rank; ++d) {
+  for (int d = 1; d <= std::min<int64_t>(fused.row_rank, std::ssize(instruction.outputs[0].shape));
+       ++d) {
     rows /= std::max(1.0, Length(instruction.outputs, 0, -d));
   }
   ScalarWork work;

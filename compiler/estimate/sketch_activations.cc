@@ -2,6 +2,7 @@
 #include <cmath>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -33,6 +34,22 @@ std::optional<int> FirstLateReader(const MemorySketch& sketch, size_t v) {
     if (part == StepPart::kRecomputed || part == StepPart::kBackward) return reader;
   }
   return std::nullopt;
+}
+
+// In f32 one value serves its own gradient and a product's. In 16 bits, its input is kept too.
+bool IsKeptSoftmax(const MemorySketch& sketch, size_t v) {
+  if (!FirstLateReader(sketch, v)) return false;
+  const ValueFlow::Value& value = sketch.flow.values[v];
+  auto fusion_at = [&](int step) {
+    return std::get_if<plan::Fused>(&sketch.flow.steps[step].instruction->operation);
+  };
+  std::set<bool> late_readers_fuse;
+  for (const int reader : value.readers) {
+    if (sketch.flow.steps[reader].use.part != StepPart::kBackward) continue;
+    late_readers_fuse.insert(fusion_at(reader) != nullptr);
+  }
+  const plan::Fused* writer = fusion_at(value.writers[0]);
+  return writer != nullptr && writer->row_rank > 0 && late_readers_fuse.size() == 2;
 }
 
 // For each step, the block of the forward pass that it is in, or -1.
@@ -149,14 +166,19 @@ void SketchRecompute(MemorySketch& sketch) {
     if (!GrowsWithBatch(value)) continue;
     const int own = block_of_step[flow.values[v].writers[0]];
     if (own < 0) continue;
+    std::set<int> other_blocks;
+    for (const int reader : flow.values[v].readers) other_blocks.insert(block_of_step[reader]);
+    other_blocks.erase(own);
+    other_blocks.erase(-1);
+    // A mask or a table that all blocks share stays.
+    if (other_blocks.size() > 1) continue;
     if (const std::optional<int> reader = FirstLateReader(sketch, v)) {
       Block& block = blocks[own];
       block.kept.push_back(v);
       block.backward_begin = std::min(block.backward_begin.value_or(*reader), *reader);
     }
-    for (const int reader : flow.values[v].readers) {
-      if (block_of_step[reader] < 0 || block_of_step[reader] == own) continue;
-      std::optional<HeldValue>& input = blocks[block_of_step[reader]].input;
+    for (const int other : other_blocks) {
+      std::optional<HeldValue>& input = blocks[other].input;
       if (!input || input->bytes < value.bytes) input = value;
     }
   }
@@ -178,8 +200,10 @@ void SketchRecompute(MemorySketch& sketch) {
 
 void SketchPrecision(MemorySketch& sketch) {
   if (sketch.wanted.half_precision == sketch.facts.savings.half_precision) return;
-  for (HeldValue& value : sketch.values) {
-    if (GrowsWithBatch(value) && value.type == proto::F32) value.bytes /= 2;
+  for (size_t v = 0; v < sketch.values.size(); ++v) {
+    HeldValue& value = sketch.values[v];
+    const bool stays = v < sketch.flow.values.size() && IsKeptSoftmax(sketch, v);
+    if (GrowsWithBatch(value) && value.type == proto::F32 && !stays) value.bytes /= 2;
   }
 }
 

@@ -91,6 +91,22 @@ void PlaceTransfers(ValueFlow& flow) {
   }
 }
 
+// The backward pass's first gather starts before the forward pass has ended.
+void PlacePrefetches(ValueFlow& flow) {
+  auto is_for_backward = [&](int value) {
+    const std::vector<int>& readers = flow.values[value].readers;
+    return !readers.empty() && flow.steps[readers[0]].section_kind == proto::Section::BACKWARD;
+  };
+  for (ValueFlow::Step& step : flow.steps) {
+    const auto* collective = std::get_if<plan::Collective>(&step.instruction->operation);
+    if (collective != nullptr && collective->kind == proto::ALL_GATHER &&
+        step.use.part == StepPart::kForward &&
+        std::ranges::all_of(step.use.writes, is_for_backward)) {
+      step.use.part = StepPart::kBackward;
+    }
+  }
+}
+
 }  // namespace
 
 ValueFlow ValueFlow::Of(const plan::Plan& plan, const plan::RankProgram& program) {
@@ -108,6 +124,7 @@ ValueFlow ValueFlow::Of(const plan::Plan& plan, const plan::RankProgram& program
     }
   }
   PlaceTransfers(flow);
+  PlacePrefetches(flow);
   return flow;
 }
 

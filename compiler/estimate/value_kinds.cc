@@ -198,7 +198,8 @@ class Classifier {
 
   // A value that the backward pass gathers again is kept, not in transit.
   static bool SendsOn(const Step& reader, const Step& writer) {
-    return Is<plan::Collective, plan::Reblock>(reader) && reader.use.part == writer.use.part;
+    return Is<plan::Collective, plan::Reblock>(reader) &&
+           (reader.section == writer.section || reader.use.part == writer.use.part);
   }
 
   const ValueFlow& flow_;

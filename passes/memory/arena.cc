@@ -10,11 +10,15 @@
 #include <set>
 #include <utility>
 
+#include "passes/memory/skyline.h"
+
 namespace apcc {
 namespace {
 
 // A buffer is small if the largest that comes and goes is this many times its size.
 constexpr int64_t kSmallRatio = 16;
+// A packing is tight if the live bytes are this many times its gaps.
+constexpr int64_t kTightRatio = 200;
 
 class FreeList {
  public:
@@ -66,8 +70,18 @@ class FreeList {
   int64_t end_ = 0;
 };
 
-int64_t Aligned(int64_t bytes) {
-  return (bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
+// No packing is smaller.
+int64_t MostLiveBytes(absl::Span<const Lifetime> buffers) {
+  std::vector<std::pair<int64_t, int64_t>> changes;
+  for (const Lifetime& buffer : buffers) {
+    changes.emplace_back(buffer.first, AlignedBytes(buffer));
+    changes.emplace_back(int64_t{buffer.last} + 1, -AlignedBytes(buffer));
+  }
+  std::ranges::sort(changes);
+  int64_t live = 0;
+  int64_t most = 0;
+  for (const auto& [time, bytes] : changes) most = std::max(most, live += bytes);
+  return most;
 }
 
 // Best fit in order of birth. Gives the chosen buffers offsets from `base` on, and returns the end.
@@ -82,9 +96,9 @@ int64_t Place(absl::Span<const Lifetime> buffers, std::vector<size_t> chosen, in
   for (size_t i : chosen) {
     for (; !live.empty() && live.top().first < buffers[i].first; live.pop()) {
       const size_t dead = live.top().second;
-      gaps.Release(offsets[dead] - base, Aligned(buffers[dead].bytes));
+      gaps.Release(offsets[dead] - base, AlignedBytes(buffers[dead]));
     }
-    offsets[i] = base + gaps.Take(Aligned(buffers[i].bytes));
+    offsets[i] = base + gaps.Take(AlignedBytes(buffers[i]));
     live.emplace(buffers[i].last, i);
   }
   return base + gaps.end();
@@ -127,7 +141,12 @@ ArenaLayout PackArena(absl::Span<const Lifetime> buffers) {
   // split the gap that a large one needs next.
   std::array layouts = {Stack(buffers, {lasting, passing}), Stack(buffers, {lasting, large, small}),
                         Stack(backwards, {lasting, passing})};
-  return std::move(*std::ranges::min_element(layouts, {}, &ArenaLayout::bytes));
+  ArenaLayout best = std::move(*std::ranges::min_element(layouts, {}, &ArenaLayout::bytes));
+  const int64_t least = MostLiveBytes(buffers);
+  if (best.bytes - least <= least / kTightRatio) return best;
+  ArenaLayout layered = Stack(buffers, {lasting});
+  layered.bytes = PlaceOnSkyline(buffers, passing, layered.bytes, layered.offsets);
+  return layered.bytes < best.bytes ? layered : best;
 }
 
 }  // namespace apcc

@@ -24,8 +24,8 @@ struct ArenaLayout {
   int64_t bytes = 0;
 };
 
-// The smallest of a few best-fit packings, in O(n log n). The buffers that are in use throughout
-// lie at the bottom, in their order.
+// The smallest of a few best-fit packings and, if those leave gaps, that of skyline.h. The buffers
+// that are in use throughout lie at the bottom, in their order.
 ArenaLayout PackArena(absl::Span<const Lifetime> buffers);
 
 }  // namespace apcc

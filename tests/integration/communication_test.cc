@@ -62,12 +62,14 @@ TEST(CommunicationTest, ThreeLinearLayersUnderZero3) {
           "backward reduce_scatter of c.weight:gradient+c.bias:gradient over dp (2): 1 x 440",
           "backward reduce_scatter of b.weight:gradient+b.bias:gradient over dp (2): 1 x 440",
           "backward reduce_scatter of a.weight:gradient+a.bias:gradient over dp (2): 1 x 440",
-          testing::EndsWith("all_reduce of loss over dp (2): 1 x 4")));
+          "forward all_reduce of loss over dp (2): 1 x 4",
+          // The gradients' norm, for the log.
+          "update all_reduce of optimizer over dp (2): 1 x 4"));
 
   ASSERT_EQ(communication.histogram.size(), 2);
   const MessageBin& scalars = communication.histogram[0];
   EXPECT_EQ(std::tuple(scalars.least_bytes, scalars.most_bytes, scalars.count, scalars.bytes),
-            std::tuple(4, 7, 1, 4));
+            std::tuple(4, 7, 2, 8));
   const MessageBin& layers = communication.histogram[1];
   EXPECT_EQ(std::tuple(layers.least_bytes, layers.most_bytes, layers.count, layers.bytes),
             std::tuple(256, 511, 7, 6 * 440 + 400));

@@ -60,11 +60,14 @@ std::vector<std::string> ExpectAdviceHolds(const proto::Program& program, const 
   const int64_t peak = memory.Fullest().arena_bytes;
   std::vector<std::string> flags;
   for (const MemoryAdvice& advice : memory.advice) {
-    const int64_t then =
-        MustEstimate(MustCompile(program, WithFlags(job, advice.flags))).peak_memory_bytes;
+    const MemoryEstimate followed =
+        ExplainWithRoomFor(MustCompile(program, WithFlags(job, advice.flags)), 1);
+    const int64_t then = followed.Fullest().arena_bytes;
     // Within a tenth of the saving, or for a small saving within 3% of the peak.
     EXPECT_NEAR(advice.saved_bytes, peak - then, std::max((peak - then) / 10, peak * 3 / 100))
-        << advice.flags << " on a peak of " << peak;
+        << advice.flags << " took\n"
+        << MemoryTables(memory) << "to\n"
+        << MemoryTables(followed);
     flags.push_back(advice.flags);
   }
   return flags;
@@ -88,7 +91,7 @@ constexpr char kAdam[] = "optimizer { kind: ADAM } ";
 TEST(MemoryAdviceTest, ModelStateCallsForZero) {
   const std::vector<std::string> flags =
       ExpectAdviceHolds(Gpt(2048, 64), Job("dp=8,tp=1", 8, kAdam), 0.7);
-  EXPECT_THAT(flags, testing::ElementsAre("--zero 3", "--zero 1"));
+  EXPECT_THAT(flags, testing::ElementsAre("--zero 3", "--zero 1", "--precision bf16"));
 }
 
 TEST(MemoryAdviceTest, ActivationsCallForSmallerBatchesOrRecomputation) {

@@ -77,8 +77,9 @@ TEST(MemoryTest, ModelStateIsByArithmetic) {
 
 TEST(MemoryTest, ActivationsAreWhatTheBackwardPassReads) {
   const RankMemory memory(MustCompile(Mlp(), MakeJob("", {}, kAdam)));
-  // Each block's input and its tanh, the last block's result, and the loss.
-  EXPECT_EQ(memory.AtStartOf("backward")[kActivations], 4 * (kRows * (4 * (64 + 256) + 64) + 1));
+  // Each block's input and its tanh, and the loss. The last block's result gives way to its
+  // gradient.
+  EXPECT_EQ(memory.AtStartOf("backward")[kActivations], 4 * (kRows * 4 * (64 + 256) + 1));
   EXPECT_EQ(memory.AtStartOf("update")[kActivations], 4 * (kRows * 64 + 1));
 }
 
@@ -97,7 +98,8 @@ TEST(MemoryTest, MixedPrecisionCountsItsCopiesAndAccumulators) {
   const RankMemory memory(MustCompile(
       Mlp(), MakeJob("", {}, absl::StrCat(kAdam, "precision: BF16 microbatches { count: 4 }"))));
   const MemoryBytes forward = memory.AtStartOf("forward");
-  EXPECT_EQ(forward[kParameters], (4 + 2) * kWeights);
+  // The last bias follows the last product, so it is read in f32.
+  EXPECT_EQ(forward[kParameters], 4 * kWeights + 2 * (kWeights - 64));
   EXPECT_EQ(forward[kGradients], 4 * kWeights);
 }
 
@@ -144,29 +146,32 @@ TEST(MemoryTest, RepeatedLayersShareARow) {
 void ExpectAgreesWithArena(const plan::Plan& plan, int64_t rank) {
   const RankMemory memory(plan, rank);
   memory.ForEachMoment([&](Moment moment) {
-    std::vector<std::pair<int64_t, int64_t>> ranges;
-    std::vector<bool> is_live(memory.program.buffers.size());
+    std::vector<const plan::Buffer*> held;
+    std::vector<int64_t> slots_in_use(memory.program.buffers.size());
     int64_t total = 0;
     for (const HeldValue& value : memory.values) {
       const plan::Buffer& buffer = memory.program.buffers[value.buffer];
       const int64_t copies = memory.live.CopiesAt(value, moment);
-      ASSERT_THAT(copies, AllOf(testing::Ge(0), testing::Le(buffer.slots))) << value.name;
-      if (copies == 0) continue;
-      is_live[value.buffer] = true;
+      ASSERT_GE(copies, 0) << value.name;
+      if (copies > 0 && slots_in_use[value.buffer] == 0 && buffer.bytes > 0)
+        held.push_back(&buffer);
+      ASSERT_LE(slots_in_use[value.buffer] += copies, buffer.slots) << value.name;
       total += copies * value.bytes;
-      if (buffer.bytes > 0) ranges.emplace_back(buffer.offset, buffer.bytes * buffer.slots);
     }
     ASSERT_EQ(total, memory.live.At(moment).Total());
     ASSERT_LE(total, memory.live.At(memory.live.Peak()).Total());
-    std::ranges::sort(ranges);
-    for (size_t i = 1; i < ranges.size(); ++i) {
-      ASSERT_LE(ranges[i - 1].first + ranges[i - 1].second, ranges[i].first);
+    std::ranges::sort(held, {}, &plan::Buffer::offset);
+    for (size_t i = 1; i < held.size(); ++i) {
+      ASSERT_LE(held[i - 1]->offset + held[i - 1]->bytes * held[i - 1]->slots, held[i]->offset)
+          << held[i - 1]->name << " and " << held[i]->name << " on rank " << rank << ", in call "
+          << moment.call << " at " << moment.instruction;
     }
     const plan::Instruction& instruction =
         memory.program.sections[memory.program.schedule[moment.call].section]
             .instructions[moment.instruction];
     for (const auto* views : {&instruction.inputs, &instruction.outputs}) {
-      for (const plan::View& view : *views) ASSERT_TRUE(is_live[view.buffer]) << instruction.name;
+      for (const plan::View& view : *views)
+        ASSERT_GT(slots_in_use[view.buffer], 0) << instruction.name;
     }
   });
 }
