@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,7 @@
 #include "runtime/cpu/attention/visibility.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/cpu/scratch.h"
+#include "runtime/cpu/slices.h"
 #include "runtime/cpu/staging.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/cpu/tile/tile_op.h"
@@ -193,6 +195,21 @@ plan::View AsBias(const plan::View& view, ElementType type) {
   return view.type == type ? view : Packed(view, type, view.shape.size());
 }
 
+// Along the first batch dimension that no gradient is summed over, if the copies would be large. A
+// slice keeps a task for each thread.
+std::optional<Slicing> SlicingOf(const Views& given, const AttentionOperands& operands,
+                                 int threads) {
+  const absl::Span<const int64_t> shape = operands.batch_shape();
+  const int64_t tasks = BatchPart(shape, [&](size_t d) { return !IsSummed(operands, d); }).count();
+  for (size_t d = 0; d < shape.size() && tasks > 0; ++d) {
+    if (shape[d] == 1 || IsSummed(operands, d)) continue;
+    const int64_t grain = PiecesPerTask(tasks / shape[d], threads);
+    const int64_t length = SliceLength(given, operands.views, shape[d], grain, threads);
+    if (length < shape[d]) return Slicing{d, length};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Kernel>> PrepareAttention(const plan::Attention& attention,
@@ -214,6 +231,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PrepareAttention(const plan::Attention& 
   for (size_t i = 0; i < given.outputs.size(); ++i) {
     suit(operands.views.outputs[i],
          attention.gradients.empty() ? AttentionOperands::kValues : attention.gradients[i]);
+  }
+  if (const std::optional<Slicing> slicing = SlicingOf(given, operands, threads)) {
+    return PrepareInSlices(views, *slicing, [&](const Views& slice, bool /*is_first*/) {
+      return PrepareAttention(attention, slice, threads);
+    });
   }
   auto kernel = std::make_unique<AttentionKernel>(operands, threads);
   ABSL_RETURN_IF_ERROR(kernel->PrepareClearing(threads));

@@ -48,8 +48,9 @@ bool IsPointwise(const WindowAxis& axis) {
 template <typename T>
 class ConvolutionKernel final : public Kernel {
  public:
-  ConvolutionKernel(const plan::Window& window, const Views& views, int threads)
+  ConvolutionKernel(const plan::Window& window, const Views& views, int threads, bool adds)
       : kind_(window.kind),
+        adds_(adds),
         type_(views.outputs[0].type),
         taps_(window.axes),
         pointwise_(std::ranges::all_of(window.axes, IsPointwise)),
@@ -249,7 +250,7 @@ class ConvolutionKernel final : public Kernel {
   void FilterGradient(const Task& task, const T* images, const T* gradients, T* results) const {
     const Share depth = ShareOf(depth_, task.piece, pieces_);
     T* filter = FilterOf(results, task.number);
-    for (int64_t channel = 0; channel < out_; ++channel) {
+    for (int64_t channel = 0; channel < out_ && !adds_; ++channel) {
       std::fill_n(filter + channel * depth_ + depth.begin, depth.size(), 0);
     }
     ForEachPart(depth, kPanelDepth, [&](Share rows) {
@@ -282,6 +283,7 @@ class ConvolutionKernel final : public Kernel {
   }
 
   proto::WindowKind kind_;
+  bool adds_;
   ElementType type_;
   Taps taps_;
   // The image is its own unfolded form.
@@ -306,11 +308,11 @@ class ConvolutionKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> PrepareConvolution(const plan::Window& window, const Views& views,
-                                           int threads) {
+                                           int threads, bool adds) {
   if (views.outputs[0].type == proto::F64) {
-    return std::make_unique<ConvolutionKernel<double>>(window, views, threads);
+    return std::make_unique<ConvolutionKernel<double>>(window, views, threads, adds);
   }
-  return std::make_unique<ConvolutionKernel<float>>(window, views, threads);
+  return std::make_unique<ConvolutionKernel<float>>(window, views, threads, adds);
 }
 
 }  // namespace apcc::cpu

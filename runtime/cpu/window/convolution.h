@@ -10,8 +10,9 @@
 
 namespace apcc::cpu {
 
+// If it `adds`, a filter's gradient goes on top of what the output holds.
 std::unique_ptr<Kernel> PrepareConvolution(const plan::Window& window, const Views& views,
-                                           int threads);
+                                           int threads, bool adds);
 
 }  // namespace apcc::cpu
 

@@ -6,11 +6,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
 #include "ir/layout/element_type.h"
 #include "ir/layout/window.h"
 #include "ir/plan/rank_program.h"
 #include "runtime/cpu/kernel.h"
+#include "runtime/cpu/slices.h"
 #include "runtime/cpu/staging.h"
 #include "runtime/cpu/tile/tile_op.h"
 #include "runtime/cpu/window/convolution.h"
@@ -29,6 +31,21 @@ void Trim(const plan::Window& window, bool is_image, plan::View& view) {
 
 bool IsEmpty(const plan::View& view) { return ElementCount(view.shape) == 0; }
 
+Views InLanes(Views views) {
+  for (plan::View& view : views.inputs) view = Packed(view, LaneType(view.type), 0);
+  views.outputs[0].type = LaneType(views.outputs[0].type);
+  return views;
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PrepareStaged(const plan::Window& window,
+                                                      const Views& views, int threads, bool adds) {
+  const Views wanted = InLanes(views);
+  std::unique_ptr<Kernel> kernel = IsConvolution(window.kind)
+                                       ? PrepareConvolution(window, wanted, threads, adds)
+                                       : PreparePool(window, views.inputs[0].type, wanted, threads);
+  return Stage(views, wanted, std::move(kernel), threads);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Kernel>> PrepareWindow(const plan::Window& window, Views views,
@@ -45,13 +62,25 @@ absl::StatusOr<std::unique_ptr<Kernel>> PrepareWindow(const plan::Window& window
     return PrepareZeros(views.outputs[0], threads);
   }
 
-  Views wanted = views;
-  for (plan::View& view : wanted.inputs) view = Packed(view, LaneType(view.type), 0);
-  wanted.outputs[0].type = LaneType(views.outputs[0].type);
-  std::unique_ptr<Kernel> kernel = convolves
-                                       ? PrepareConvolution(window, wanted, threads)
-                                       : PreparePool(window, views.inputs[0].type, wanted, threads);
-  return Stage(views, wanted, std::move(kernel), threads);
+  const Views wanted = InLanes(views);
+  const int64_t batch = views.inputs[0].shape[0];
+  Slicing slicing{.length = SliceLength(views, wanted, batch, /*grain=*/threads, threads)};
+  if (slicing.length >= batch) return PrepareStaged(window, views, threads, /*adds=*/false);
+
+  // All slices share the filter, so it is staged once, and its gradient is rounded once.
+  Views shared = views;
+  if (window.kind == proto::CONVOLVE_FILTER_GRADIENT) {
+    shared.outputs[0] = wanted.outputs[0];
+    slicing.whole = 2;
+  } else if (convolves) {
+    shared.inputs[1] = wanted.inputs[1];
+    slicing.whole = 1;
+  }
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel,
+                        PrepareInSlices(shared, slicing, [&](const Views& slice, bool is_first) {
+                          return PrepareStaged(window, slice, threads, /*adds=*/!is_first);
+                        }));
+  return Stage(views, shared, std::move(kernel), threads);
 }
 
 }  // namespace apcc::cpu
