@@ -33,8 +33,9 @@ Probes GpuProbes(int64_t rank, int64_t side) {
   const int64_t batch = std::max<int64_t>(side / 512, 1);
   AddAttention({batch, batch, side / 4, std::min<int64_t>(side, 128), true, proto::BF16}, probes);
   const int64_t channels = std::max<int64_t>(side / 32, 8);
-  AddConvolution({4 * batch, channels, channels, std::min<int64_t>(side / 4, 56), 3, 1, 1, proto::BF16},
-                 probes);
+  AddConvolution(
+      {4 * batch, channels, channels, std::min<int64_t>(side / 4, 56), 3, 1, 1, proto::BF16},
+      probes);
   return std::move(probes).Finish(rank);
 }
 
@@ -52,8 +53,8 @@ absl::StatusOr<cuda::DeviceSummary> DescribeOwnGpu(const Site& site) {
   if (site.options.job == nullptr) return cuda::DescribeDevice(0);
   ABSL_ASSIGN_OR_RETURN(const int ordinal, launch::ChooseGpu(*site.options.job));
   ABSL_ASSIGN_OR_RETURN(cuda::DeviceSummary gpu, cuda::DescribeDevice(ordinal));
-  ABSL_RETURN_IF_ERROR(
-      site.options.job->Agree({{"the kind of GPU, and each kind needs a run of its own", gpu.name}}));
+  ABSL_RETURN_IF_ERROR(site.options.job->Agree(
+      {{"the kind of GPU, and each kind needs a run of its own", gpu.name}}));
   return gpu;
 }
 
@@ -143,7 +144,8 @@ absl::StatusOr<proto::Cluster> MeasureGpu(const Site& site, std::vector<std::str
   ABSL_ASSIGN_OR_RETURN(const Measured measured, MeasureLargest(site, kSides, GpuProbes));
   if (measured.size < std::ranges::max(kSides.sizes) / 4) {
     warnings.push_back(
-        "the GPU was timed only on small kernels, so its rates are too low; give more --seconds");
+        "the GPU was timed only on small kernels, so its rates are unreliable; give more "
+        "--seconds");
   }
   ABSL_RETURN_IF_ERROR(FitDevice(measured, preset.has_value(), cluster));
   return cluster;
