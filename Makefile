@@ -7,7 +7,8 @@ PEFT := build/peft
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
-  bench-compile bench-pipeline bench-calibration bench-published cuda-checks gpu-bundle install \
+  bench-compile bench-pipeline bench-calibration bench-published bench-search \
+  bench-search-measured cuda-checks gpu-bundle install \
   lint tidy format compile_commands.json
 
 help: ## List the targets
@@ -63,6 +64,13 @@ bench-calibration: build ## Calibrate this machine, and compare 12 plans' estima
 bench-published: build ## Compare estimates with the published runs in RUNS=FILE.csv; ARGS=--fit refits
 	$(BAZEL) build //benchmarks:write_model //benchmarks:price_plan
 	$(PYTHON) -m benchmarks.step_times "$(RUNS)" $(ARGS)
+
+bench-search: build ## Search the problem of each run in RUNS=FILE.csv, and time three more
+	$(BAZEL) build //benchmarks:write_model
+	$(PYTHON) -m benchmarks.search_published "$(RUNS)" $(ARGS)
+
+bench-search-measured: build ## Run what --auto chooses for 2 CPU ranks beside hand-written plans
+	$(PYTHON) -m benchmarks.search_measured
 
 gpu-bundle: ## Write dist/gpu-bundle, which checks and times apcc on a machine with a GPU
 	@tools/gpu_bundle/build.sh

@@ -69,8 +69,6 @@ class Run:
         if self.sequence_parallel:
             flags += ["--sequence-parallel", "tp"]
         flags += ["--zero", str(self.zero), "--recompute", self.recompute]
-        if self.recompute == "full":
-            flags += ["--recompute-whole-blocks"]
         flags += ["--microbatches", str(self.global_batch // (self.dp * self.microbatch_size))]
         if self.pp > 1:
             flags += ["--pipeline", "pp", "--virtual-stages", str(self.virtual_stages)]

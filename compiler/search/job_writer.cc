@@ -75,6 +75,7 @@ void WriteRecomputation(const Model& model, const Outlook& outlook, proto::Job& 
   const bool most_do_more = 2 * outlook.blocks > std::ssize(model.blocks);
   const proto::Recompute usual = most_do_more ? outlook.more : outlook.recompute;
   if (usual != proto::RECOMPUTE_NONE) job.set_recompute(usual);
+  if (usual == proto::RECOMPUTE_FULL) job.set_lean_recompute(true);
   for (const std::string& pattern : BlockPatterns(model, outlook.blocks, most_do_more)) {
     proto::ModuleSettings* module = job.add_modules();
     module->set_pattern(pattern);

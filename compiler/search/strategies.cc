@@ -210,20 +210,6 @@ absl::StatusOr<std::vector<const AxisLayout*>> Strategies::For(const MeshAxis& a
   if (pool.empty()) {
     for (const Strategy& strategy : solved_[axis.name]) Add(strategy, axis, pool);
     if (!problem_.IsSmall()) DropDominated(problem_.model, pool);
-    if (getenv("APCC_DEBUG_SEARCH") && axis.size == 8)
-      for (auto* l : pool) {
-        std::string s;
-        for (auto& [n, p] : l->strategy.places)
-          if (problem_.model.ops[n].count > 3 ||
-              problem_.model.ops[n].names[0].find_first_of("0123456789") == std::string::npos ||
-              problem_.IsSmall())
-            s += problem_.model.ops[n].names[0].substr(
-                     std::max<int>(0, problem_.model.ops[n].names[0].size() - 15)) +
-                 ":" + std::to_string(p.dim) + "/" + std::to_string(p.top) + " ";
-        fprintf(stderr, "  nodes %zu/%ld sp%d transfers %zu: %s\n", problem_.model.ops.size(),
-                problem_.model.unfolded_ops, l->strategy.sequence_parallel, l->transfers.size(),
-                s.c_str());
-      }  // DEBUG
   }
   return pool;
 }

@@ -120,7 +120,9 @@ struct RecomputePass : impl::RecomputePassBase<RecomputePass> {
     }
     Repeater repeater(forward, segments.of_op,
                       DecideFates(forward, segments.of_op, settings->sequence_parallel()));
-    if (settings->recompute_whole_blocks()) repeater.RepeatWholeSegments();
+    if (settings->recompute() == proto::RECOMPUTE_FULL && !settings->lean_recompute()) {
+      repeater.RepeatWholeSegments();
+    }
     for (Operation* op = backward->getNextNode(); op != nullptr; op = op->getNextNode()) {
       // From here on a state may have its next value. That of a buffer is made only once.
       auto section = llvm::dyn_cast<SectionOp>(op);

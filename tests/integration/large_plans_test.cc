@@ -19,7 +19,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr const char* kWholeBlocks = " recompute: RECOMPUTE_FULL recompute_whole_blocks: true ";
+constexpr const char* kWholeBlocks = " recompute: RECOMPUTE_FULL ";
 
 proto::Program SmallGpt() {
   return tiny_gpt::BuildModel({.layers = 4,

@@ -16,7 +16,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr char kFull[] = " recompute: RECOMPUTE_FULL ";
+constexpr char kFull[] = " recompute: RECOMPUTE_FULL lean_recompute: true ";
 constexpr char kSelective[] = " recompute: RECOMPUTE_SELECTIVE ";
 constexpr char kUnfused[] = " attention: UNFUSED ";
 constexpr char kSplitSequence[] = " sequence_parallel: 'tp' ";

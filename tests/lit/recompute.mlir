@@ -1,4 +1,4 @@
-// RUN: apcc-opt %s -apcc-recompute='job="recompute: RECOMPUTE_FULL"' | FileCheck %s
+// RUN: apcc-opt %s -apcc-recompute='job="recompute: RECOMPUTE_FULL lean_recompute: true"' | FileCheck %s
 
 !t = tensor<8x8xf32>
 

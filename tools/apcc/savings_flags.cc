@@ -78,10 +78,10 @@ FlagGroup SavingsFlags::Declare() {
                      "none, selective or full, for the modules whose paths match. Repeatable; the "
                      "last match wins"},
                     recompute_modules_),
-       SwitchFlag({"--recompute-whole-blocks", "",
-                   "Repeats even what no gradient reads, as Megatron-LM does. Slower; for "
-                   "comparing with runs of other systems"},
-                  recompute_whole_blocks_)}};
+       SwitchFlag({"--lean-recompute", "",
+                   "With `full`, skips what no gradient reads, such as a block's last matmul. "
+                   "Faster, in the same memory"},
+                  lean_recompute_)}};
 }
 
 absl::Status SavingsFlags::Apply(proto::Job& job) const {
@@ -94,7 +94,7 @@ absl::Status SavingsFlags::Apply(proto::Job& job) const {
   if (precision_) job.set_precision(*precision_);
   if (gradient_precision_) job.set_gradient_precision(*gradient_precision_);
   if (recompute_) job.set_recompute(*recompute_);
-  if (recompute_whole_blocks_) job.set_recompute_whole_blocks(true);
+  if (lean_recompute_) job.set_lean_recompute(true);
   return ApplyModules(job);
 }
 

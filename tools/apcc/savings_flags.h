@@ -34,7 +34,7 @@ class SavingsFlags {
   std::optional<proto::ElementType> gradient_precision_;
   std::optional<proto::Recompute> recompute_;
   std::vector<std::string> recompute_modules_;
-  bool recompute_whole_blocks_ = false;
+  bool lean_recompute_ = false;
 };
 
 }  // namespace apcc::cli
