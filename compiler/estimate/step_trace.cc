@@ -159,13 +159,14 @@ StepTrace::Sums StepTrace::SumsOf(int64_t rank) const {
   return sums;
 }
 
-std::vector<plan::CallSpan> StepTrace::CallsOf(int64_t rank) const {
+std::vector<plan::CallSpan> StepTrace::CallsOf(int64_t rank, double longest_pause) const {
   const Timeline& timeline = step_->timelines[classes().class_of_rank[rank]];
   std::vector<plan::CallSpan> spans;
   ForEachTask(timeline, [&](size_t t, const Place& place) {
     const Task& task = timeline.tasks[t];
     if (task.instruction->stream != 0) return;
-    if (spans.empty() || spans.back().call != place.call) {
+    if (spans.empty() || spans.back().call != place.call ||
+        (!task.in_loop && task.start - spans.back().finish > longest_pause)) {
       spans.push_back({.call = place.call, .start = task.start});
     }
     spans.back().finish = task.finish;

@@ -6,6 +6,7 @@
 #ifndef APCC_COMPILER_ESTIMATE_STEP_TRACE_H_
 #define APCC_COMPILER_ESTIMATE_STEP_TRACE_H_
 
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -53,7 +54,8 @@ class StepTrace {
 
   // These two take time in proportion to the calls and the sections, not to their product.
   Sums SumsOf(int64_t rank) const;
-  std::vector<plan::CallSpan> CallsOf(int64_t rank) const;
+  // A section that is called once has a span on each side of a pause of over `longest_pause`.
+  std::vector<plan::CallSpan> CallsOf(int64_t rank, double longest_pause = INFINITY) const;
 
   // Every execution, with the program of `rank` itself.
   absl::StatusOr<plan::RankTrace> EventsOf(int64_t rank) const;

@@ -56,16 +56,27 @@ class Numbering {
   std::vector<T> things_;
 };
 
-std::vector<int64_t> RanksOfRows(const StepTrace& step) {
-  const auto calls = std::max<int64_t>(std::ssize(step.CallsOf(step.BusiestRank())), 1);
+// Without transfers. A stage's update may wait long for the others, which is drawn as idle.
+std::vector<plan::CallSpan> PassesOf(const plan::Plan& plan, const StepTrace& step, int64_t rank) {
+  const plan::RankProgram& program = step.ProgramOf(rank);
+  std::vector<plan::CallSpan> spans =
+      step.CallsOf(rank, plan.message().stages_size() > 1 ? step.step_seconds() / 200 : INFINITY);
+  std::erase_if(spans, [&](const plan::CallSpan& span) {
+    return program.sections[program.schedule[span.call].section].name == "transfer";
+  });
+  return spans;
+}
+
+std::vector<int64_t> RanksOfRows(const plan::Plan& plan, const StepTrace& step) {
+  const auto calls = std::max<int64_t>(std::ssize(PassesOf(plan, step, step.BusiestRank())), 1);
   return step.BusiestOfStages(std::clamp<int64_t>(kMostCalls / calls, 2, kMostRows));
 }
 
-void WriteRow(const StepTrace& step, int64_t rank, JsonWriter& json) {
+void WriteRow(const plan::Plan& plan, const StepTrace& step, int64_t rank, JsonWriter& json) {
   const plan::RankProgram& program = step.ProgramOf(rank);
   Numbering<std::string_view> sections;
   Lane lane(step.step_seconds());
-  for (const plan::CallSpan& span : step.CallsOf(rank)) {
+  for (const plan::CallSpan& span : PassesOf(plan, step, rank)) {
     const plan::Call& call = program.schedule[span.call];
     lane.Add(sections.Of(program.sections[call.section].name), call.microbatch, span.start,
              span.finish);
@@ -122,7 +133,8 @@ void WriteSchedule(const plan::Plan& plan, const StepTrace& step, const plan::Ra
     json.Field("ticks", kTicks);
     json.Field("stages", plan.message().stages_size());
     json.Field("microbatches", plan.message().job().microbatches().count());
-    json.Key("rows").Objects(RanksOfRows(step), [&](int64_t rank) { WriteRow(step, rank, json); });
+    json.Key("rows").Objects(RanksOfRows(plan, step),
+                             [&](int64_t rank) { WriteRow(plan, step, rank, json); });
     json.Key("detail").Object([&] { WriteDetail(detail, step.step_seconds(), json); });
   });
 }

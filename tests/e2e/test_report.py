@@ -65,7 +65,7 @@ def test_the_page_says_what_estimate_does(browser, plans, tmp_path, ranks, width
         estimate["exposed_communication_seconds"], rel=1e-2
     )
     assert browser.evaluate("largest(data.memory.curve.map(sum)) - sum(data.memory.at_peak)") == 0
-    assert any("{tp}" in row for row in browser.texts("#modules tr.parameter"))
+    assert any("{tp}" in row for row in browser.texts("#modules .parameter"))
     traffic = browser.texts("#communication .columns > :first-child tbody tr")
     assert len(traffic) == len(estimate["collectives"])
 
@@ -91,7 +91,7 @@ def test_the_page_answers_the_mouse(browser, plans, tmp_path):
     browser.evaluate(
         "for (let b; (b = document.querySelector('[aria-expanded=false]')); ) b.click()"
     )
-    modules = browser.texts("#modules tbody tr:not(.parameter)")
+    modules = browser.texts("#modules tbody tr")
     assert len(modules) == browser.evaluate("data.modules.length")
     browser.evaluate("document.querySelector('#modules .toggle').click()")
     assert len(browser.texts("#modules tbody tr")) == 1
@@ -110,7 +110,7 @@ def test_inference_on_one_rank(browser, mlp, tmp_path):
     compile_plan(mlp.model_file, tmp_path / "one.plan", "--cluster", "b200")
     browser.open(report(tmp_path / "one.plan", tmp_path / "page.html"))
     assert browser.errors == []
-    assert browser.texts("header .chip") == ["inference"]
+    assert browser.texts("header .chip") == ["b200:1x1", "inference"]
     assert "No rank talks to another" in browser.texts("#communication")[0]
 
 
@@ -137,7 +137,7 @@ def test_names_stay_text(browser, mlp_plan, mlp, tmp_path):
     assert browser.errors == []
     assert browser.evaluate("document.images.length") == 0
     assert browser.texts("title") == browser.texts("h1") == ["<b>\\xff&lt;.json"]
-    for part in ("#verdict .tile", "#verdict li", "#time", "#memory"):
+    for part in ("header .chip", "#verdict li", "#time", "#memory"):
         assert HOSTILE in browser.texts(part)[0]
 
     apcc("estimate", plan, "--trace", tmp_path / "trace.json")

@@ -50,7 +50,7 @@ function chart({label, height, x, y}, draw) {
 // From 0 to a little above `most`. Ticks are round in `unit`.
 function valueAxis(most, format, unit = 1) {
   const high = 1.06 * most;
-  const ticks = (pixels) => roundTicks(0, high / unit, pixels / 36)
+  const ticks = (pixels) => roundTicks(0, high / unit, pixels / 24)
       .map((tick) => [tick * unit, format(tick * unit)]);
   return {low: 0, high, ticks};
 }

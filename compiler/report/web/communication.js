@@ -3,13 +3,15 @@
 const groupOf = (row) =>
     [row.kind, row.axes.length > 0 && [faint(" over "), code(row.axes.join("+"))]];
 
+const exposedShare = (row) => shareOfStep(row.exposed_seconds / data.schedule.stages);
+
 function messageSizes(histogram) {
   const most = largest(histogram.map((bin) => bin.count));
   return table([
-    ["message", "word", (bin) => `up to ${formatBytes(bin.most_bytes)}`],
+    ["message", "word", (bin) => `${formatBytes(bin.least_bytes)} – ${formatBytes(bin.most_bytes + 1)}`],
     ["calls", "number", (bin) => formatAmount(bin.count)],
-    ["", "wide-only", (bin) => bar([{color: "orange", value: bin.count}], most)],
-    ["exposed", "number", (bin) => formatSeconds(bin.exposed_seconds)],
+    ["", "gauge.wide-only", (bin) => bar([{color: "orange", value: bin.count}], most)],
+    ["exposed", "number", exposedShare],
   ], histogram);
 }
 
@@ -30,14 +32,14 @@ function communicationSection() {
     ["message", "number.wide-only", (row) => formatBytes(row.bytes)],
     ["calls", "number.wide-only", (row) => formatAmount(row.count)],
     ["time", "number.wide-only", (row) => formatSeconds(row.seconds)],
-    ["exposed", "number", (row) => formatSeconds(row.exposed_seconds)],
+    ["exposed", "number", exposedShare],
   ], collectives, 8);
-  const stages =
-      data.schedule.stages > 1 ? " Messages are summed over one rank of each stage." : "";
+  const stages = data.schedule.stages > 1 &&
+      ", averaged over the stages. Calls and times of messages are summed over a rank of each";
   return section(
       "communication", title,
-      `In one step. Exposed time is that in which the rank computes nothing.${stages}`,
-      element("div.columns", block("On the rank that receives most", byGroup),
+      ["Exposed is the share of the step in which a collective runs and no kernel does", stages, "."],
+      element("div.columns", block("In a step, on the rank that receives most", byGroup),
               block("Message sizes", messageSizes(histogram))),
       block("The most exposed collectives", byValue),
       families > collectives.length &&

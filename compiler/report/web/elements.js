@@ -23,7 +23,9 @@ function element(kind, ...children) {
 }
 
 const set = (node, attributes) => fill(node, attributes, []);
-const code = (text) => element("code", text);
+// A line may break after each dot of a path.
+const code = (text) => element(
+    "code", text.split(/(?<=[^.]\.)(?!\.)/).map((piece, i) => [i > 0 && element("wbr"), piece]));
 const faint = (...children) => element("span.faint", children);
 const button = (label, onclick) => set(element("button", label), {onclick});
 const block = (title, ...children) => element("div", element("h3", title), children);
@@ -41,7 +43,8 @@ function tile(label, value, ...details) {
 }
 
 function swatch({color, label}) {
-  return element("span", set(element("span.swatch"), {style: `background:${paint(color)}`}), label);
+  const dot = set(element("span.swatch"), {style: `background:${paint(color)}`});
+  return element("span.key", dot, element("span", label));
 }
 
 const legend = (entries) => element("div.row", entries.map(swatch));

@@ -21,7 +21,8 @@ const COUNTS = [[1e12, "T"], [1e9, "B"], [1e6, "M"], [1e3, "k"], [1, ""]];
 const formatSeconds = (seconds) => withUnit(seconds, SECONDS, "0");
 const formatBytes = (bytes) => withUnit(bytes, BYTES, "0");
 const formatCount = (count) => withUnit(count, COUNTS, "0");
-const formatShare = (share) => (100 * share).toFixed(1) + "%";
+const formatShare = (share) =>
+    (share > 0 && share < 5e-4 ? "<0.1" : (100 * share).toFixed(1)) + "%";
 const counted = (count, noun) => `${formatAmount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -9,20 +9,45 @@ const LANE_LABELS = 66;
 const AXIS_HEIGHT = 20;
 const MOST_ZOOM = 2 ** 20;
 
-function drawSlices(pen, lane, toX, width, colorOf) {
-  pen.textAlign = "center";
-  for (const slice of lane.slices) {
-    const [left, right] = [Math.max(toX(slice.start), LANE_LABELS), toX(slice.finish)];
-    if (left > width) break;
-    if (right < LANE_LABELS) continue;
-    const length = Math.min(right, width) - left;
-    pen.fillStyle = colorOf(slice.color);
-    pen.fillRect(left, lane.top, length > 4 ? length - 1 : length, lane.height);
-    if (slice.text && lane.height >= 12 && length > 7 * slice.text.length + 3) {
-      pen.fillStyle = colorOf("on-color");
-      pen.fillText(slice.text, left + length / 2, lane.top + lane.height / 2 + 4);
+// Adds to each pixel the share of it that lies between `left` and `right`.
+function cover(shares, left, right) {
+  for (let x = Math.floor(left); x < right; ++x) {
+    shares[x] += Math.min(right, x + 1) - Math.max(left, x);
+  }
+}
+
+// Slices too thin to see share their pixel's height, by their time in it.
+function drawShares(pen, lane, sharesByColor, width, colorOf) {
+  for (let x = LANE_LABELS; x < width; ++x) {
+    let top = lane.top + lane.height;
+    for (const [color, shares] of sharesByColor) {
+      if (shares[x] === 0) continue;
+      pen.fillStyle = colorOf(color);
+      pen.fillRect(x, (top -= shares[x] * lane.height), 1, shares[x] * lane.height);
     }
   }
+}
+
+function drawSlices(pen, lane, toX, width, colorOf) {
+  const sharesByColor = new Map();
+  pen.textAlign = "center";
+  for (const {start, finish, color, text} of lane.slices) {
+    const [left, right] = [Math.max(toX(start), LANE_LABELS), Math.min(toX(finish), width)];
+    const length = right - left;
+    if (length <= 0) continue;
+    if (length < 1.5) {
+      if (!sharesByColor.has(color)) sharesByColor.set(color, new Float32Array(width));
+      cover(sharesByColor.get(color), left, right);
+      continue;
+    }
+    pen.fillStyle = colorOf(color);
+    pen.fillRect(left, lane.top, length > 6 ? length - 1 : length, lane.height);
+    if (text && lane.height >= 12 && length > 7 * text.length + 3) {
+      pen.fillStyle = colorOf("on-color");
+      pen.fillText(text, left + length / 2, lane.top + lane.height / 2 + 4);
+    }
+  }
+  drawShares(pen, lane, sharesByColor, width, colorOf);
 }
 
 function drawLanes(canvas, lanes, view) {

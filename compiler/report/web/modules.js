@@ -14,18 +14,19 @@ const MANY_CHILDREN = 12;
 const secondsOf = (module) => sum(MODULE_TIMES.map(([key]) => module[key] ?? 0));
 
 function indented(depth, marker, ...children) {
-  return set(element("div.branch", marker, element("span", children)),
+  return set(element("div.branch", marker, element("div.row", children)),
              {style: `margin-left:min(${14 * depth}px,${1.6 * depth}vw)`});
 }
 
 function moduleColumns(marker, depth) {
   const whole = secondsOf(data.modules[0]);
   return [
-    ["module", "name", (module) => indented(depth, marker, code(module.name || "(model)"))],
-    ["parameters", "number", (module) => module.count > 0 && formatCount(module.count)],
+    ["module", "name", (module) => indented(depth, marker, code(module.name || "(model)"),
+                                            module.parameters?.map(parameterText))],
+    ["parameters", "number.wide-only", (module) => module.count > 0 && formatCount(module.count)],
     ["time", "number", (module) => formatSeconds(secondsOf(module))],
     ["share", "number", (module) => formatShare(ratio(secondsOf(module), whole))],
-    ["", "wide-only", (module) =>
+    ["", "gauge.wide-only", (module) =>
         bar(MODULE_TIMES.map(([key, {color}]) => ({color, value: module[key] ?? 0})), whole)],
   ];
 }
@@ -33,18 +34,11 @@ function moduleColumns(marker, depth) {
 // The axes in a layout stand out.
 function layoutText(layout) {
   const parts = layout.split(/(\{[^}]*\})/);
-  return code(parts.map((part, i) => (i % 2 ? element("b.axis", part) : part)));
+  return element("code", parts.map((part, i) => (i % 2 ? element("b.axis", part) : part)));
 }
 
-function noteRow(depth, ...children) {
-  const cell = set(element("td.name", indented(depth, element("span"), children)), {colspan: 5});
-  return element("tr", cell);
-}
-
-function parameterRow({name, layout, frozen}, depth) {
-  const row =
-      noteRow(depth, faint(code(name)), " ", layoutText(layout), frozen && faint(" frozen"));
-  return set(row, {class: "parameter"});
+function parameterText({name, layout, frozen}) {
+  return element("span.parameter.faint", code(name), " ", layoutText(layout), frozen && " frozen");
 }
 
 // The child to open at first: the costliest, or of a long list the first.
@@ -60,20 +54,21 @@ function childRows(children, depth, openTo) {
   if (children.length <= MANY_CHILDREN) return children.flatMap(rowsOf);
   const rest = children.slice(FEW_CHILDREN);
   const seconds = formatSeconds(sum(rest.map((child) => secondsOf(data.modules[child]))));
-  const more = noteRow(depth, button(`Show ${formatAmount(rest.length)} more (${seconds})`,
-                                     () => more.replaceWith(...rest.flatMap(rowsOf))));
+  const show = button(`Show ${formatAmount(rest.length)} more (${seconds})`,
+                      () => more.replaceWith(...rest.flatMap(rowsOf)));
+  const cell = set(element("td", indented(depth, element("span"), show)), {colspan: 5});
+  const more = element("tr", cell);
   more.depth = depth;
   return [...children.slice(0, FEW_CHILDREN).flatMap(rowsOf), more];
 }
 
-// The module's row and its parameters'. Above depth `openTo`, its children's too.
+// The module's row. Above depth `openTo`, its children's too.
 function moduleRows(index, depth, openTo) {
   const module = data.modules[index];
   const marker = element(module.children ? "button.toggle" : "span");
-  const own = [tableRow(moduleColumns(marker, depth), module),
-               ...(module.parameters ?? []).map((each) => parameterRow(each, depth + 1))];
-  own.forEach((row) => (row.depth = depth));
-  if (!module.children) return own;
+  const row = tableRow(moduleColumns(marker, depth), module);
+  row.depth = depth;
+  if (!module.children) return [row];
 
   let isOpen = depth < openTo;
   const mark = () => {
@@ -83,12 +78,11 @@ function moduleRows(index, depth, openTo) {
   marker.onclick = () => {
     isOpen = !isOpen;
     mark();
-    const last = own.at(-1);
-    if (isOpen) last.after(...childRows(module.children, depth + 1, 0));
-    while (!isOpen && last.nextSibling?.depth > depth) last.nextSibling.remove();
+    if (isOpen) row.after(...childRows(module.children, depth + 1, 0));
+    while (!isOpen && row.nextSibling?.depth > depth) row.nextSibling.remove();
   };
   mark();
-  return isOpen ? [...own, ...childRows(module.children, depth + 1, openTo)] : own;
+  return isOpen ? [row, ...childRows(module.children, depth + 1, openTo)] : [row];
 }
 
 function modulesSection() {

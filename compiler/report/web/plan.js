@@ -1,6 +1,6 @@
 // The page of `apcc report`.
 
-showPage(data.settings, [
+showPage([data.cluster, ...data.settings], [
   verdictSection(),
   timeSection(),
   scheduleSection(),

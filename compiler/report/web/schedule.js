@@ -76,7 +76,7 @@ function scheduleSection() {
   const looks = Object.values(PASSES);
   const [drawing, buttons] = laneChart("The schedule of a step", lanes, data.step_seconds);
   const shown = rows.length < stages ? `${rows.length} of the ${stages} stages` : "each stage";
-  const above = stages > 1 ? `The busiest rank of ${shown}` : "The passes of the step";
+  const above = stages > 1 ? `The passes of ${shown}` : "The passes of the step";
   const below = detail.known_seconds === undefined ? "each instruction" : "the first instructions";
   return section(
       "schedule", "Schedule",

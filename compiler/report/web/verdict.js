@@ -9,11 +9,11 @@ function headline() {
 }
 
 function adviceTable() {
-  return data.memory.advice.length > 0 && table([
+  return data.memory.advice.length > 0 && element("div.advice", table([
     ["what would help", "name", (advice) => code(advice.flags)],
     ["estimated peak", "number", (advice) => formatBytes(advice.peak_bytes)],
     ["fits", "number", ({fits}) => (fits ? element("span.good", "yes") : "no")],
-  ], data.memory.advice);
+  ], data.memory.advice));
 }
 
 // The activity that takes longest, of those that are not the model's own products.
@@ -22,13 +22,25 @@ function largestOverhead() {
   return overheads.sort((a, b) => b.value - a.value)[0];
 }
 
+function blame() {
+  const [operation] = data.time.operations;
+  const [memory] = layersAtPeak(data.memory).sort((a, b) => b.value - a.value);
+  return element(
+      "p",
+      operation && ["The costliest operation is ", element("b", operation.operation),
+                    operation.place ? [" in ", code(operation.place)] : "",
+                    ` (${shareOfStep(operation.seconds)}). `],
+      memory && ["The largest part of the peak is ", element("b", memory.label.toLowerCase()),
+                 ` (${formatBytes(memory.value)}).`]);
+}
+
 function verdictSection() {
   const {peak_bytes, device_bytes} = data.memory;
   const overhead = largestOverhead();
   const tiles = element(
       "div.tiles",
       tile("Step time, estimated", formatSeconds(data.step_seconds),
-           `${counted(data.ranks, "rank")} on `, code(data.cluster)),
+           `on ${counted(data.ranks, "rank")}`),
       tile("Peak memory", formatBytes(peak_bytes),
            `${formatShare(ratio(peak_bytes, device_bytes))} of ${formatBytes(device_bytes)}`),
       tile("MFU, estimated", formatShare(data.mfu), "of the devices' dense peak"),
@@ -39,7 +51,7 @@ function verdictSection() {
       "details",
       element("summary.faint", `${counted(data.notes.length, "note")} from the compiler`),
       element("ul", data.notes.map((note) => element("li", note))));
-  const card = element("section", headline(), tiles, adviceTable(), notes);
+  const card = element("section", headline(), tiles, blame(), adviceTable(), notes);
   card.classList.toggle("fails", !data.fits);
   return set(card, {id: "verdict"});
 }
