@@ -29,16 +29,16 @@ absl::StatusOr<Candidate> Resized(Candidate candidate, const Cluster& cluster, i
   candidate.devices = devices;
   if (is_preset) {
     candidate.job.set_cluster(candidate.name);
-  } else if (devices != cluster.devices()) {
-    if (!cluster.message().more_nodes().empty()) {
-      return Invalid(Quoted(candidate.kind), " has several kinds of nodes, so --devices cannot ",
-                     "resize it; write a file for each size");
-    }
+  } else if (!cluster.message().more_nodes().empty()) {
+    if (devices == cluster.devices()) return candidate;
+    return Invalid(Quoted(candidate.kind), " has several kinds of nodes, so --devices cannot ",
+                   "resize it; write a file for each size");
+  } else {
     proto::Cluster& resized = *candidate.job.mutable_custom_cluster() = cluster.message();
     resized.set_nodes(devices / per_node);
     resized.set_devices_per_node(per_node);
   }
-  ABSL_RETURN_IF_ERROR(ClusterOf(candidate.job, /*ranks=*/1).status());
+  ABSL_RETURN_IF_ERROR(ClusterOf(candidate.job, devices).status());
   return candidate;
 }
 
@@ -47,7 +47,7 @@ absl::StatusOr<std::vector<Candidate>> AtEachSize(const proto::Job& job,
   const std::string text(job.cluster());
   const bool is_preset = Cluster::Preset(text, /*ranks=*/1).ok();
   const bool is_bare_preset = is_preset && !absl::StrContains(text, ':');
-  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, /*ranks=*/1));
+  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, /*ranks=*/0));
   Candidate own{.kind = is_preset ? text.substr(0, text.find(':')) : text,
                 .devices = cluster.devices(),
                 .job = job};
@@ -61,8 +61,8 @@ absl::StatusOr<std::vector<Candidate>> AtEachSize(const proto::Job& job,
   if (sizes.empty() || (is_preset && !is_bare_preset)) return std::vector{std::move(own)};
   std::vector<Candidate> candidates;
   for (const int64_t devices : sizes) {
-    // A bare preset has full nodes only if it is asked for enough devices.
-    ABSL_ASSIGN_OR_RETURN(const Cluster sized, ClusterOf(job, is_preset ? devices : 1));
+    // The nodes of a bare preset, and a measured host, depend on the number of ranks.
+    const Cluster sized = ClusterOf(job, devices).value_or(cluster);
     ABSL_ASSIGN_OR_RETURN(candidates.emplace_back(), Resized(own, sized, devices, is_preset));
   }
   return candidates;

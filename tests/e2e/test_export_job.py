@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from apcc import export
 from tests.e2e import models
-from tests.e2e.problem import Problem
 from tools.reference.cli import ApccError, apcc, compile_plan
 from tools.reference.gpt2 import SHARD_FLAGS
+from tools.reference.program import APCC
+from tools.reference.training import batch_at
 
 
 def round_trip(model, folder, *flags, name="job", between=lambda: None):
@@ -54,11 +56,15 @@ def test_the_cluster_file_may_be_gone(mlp, tmp_path, monkeypatch):
 
 
 def test_what_the_export_froze_is_listed_once(tmp_path):
-    model = models.mlp()
-    name, parameter = next(model.named_parameters())
-    parameter.requires_grad_(False)
-    problem = Problem.export(tmp_path, model, models.mlp_data(), models.MLP_BATCH)
-    assert round_trip(problem.model_file, tmp_path, "--optimizer", "sgd").count(name) == 1
+    model, file = models.mlp(), tmp_path / "model.onnx"
+    model.hidden.weight.requires_grad_(False)
+    export(model, batch_at(models.mlp_data(), models.MLP_BATCH, 0), file, program=APCC)
+    assert round_trip(file, tmp_path, "--optimizer", "sgd").count("hidden.weight") == 1
+
+
+def test_what_the_search_found(gpt2, tmp_path):
+    flags = ("--optimizer", "adamw", "--cluster", "h100:1x4", "--auto")
+    assert "search" not in round_trip(gpt2.model_file, tmp_path, *flags)
 
 
 @pytest.mark.parametrize(("target", "message"), [("torch", "not built yet"), ("tf", "is not job")])

@@ -144,7 +144,7 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   for (const auto make :
        {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeProfileCommand, MakeShowCommand,
         MakeVerifyCommand, MakeEstimateCommand, MakeReportCommand, MakeExportCommand,
-        MakeCalibrateCommand, MakeCheckpointCommand}) {
+        MakeSweepCommand, MakeCalibrateCommand, MakeCheckpointCommand}) {
     entries.push_back(AddCommand(app, make()));
   }
   app.set_version_flag("--version", VersionText(), "Print the version of apcc and of its formats");
