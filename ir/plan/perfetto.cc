@@ -67,6 +67,10 @@ class TraceWriter {
   void AddRank(const RankTrace& trace) {
     const RankProgram& program = *trace.program;
     std::vector<CallSpan> spans = CallSpans(trace);
+    // A transfer is on stream 0 only without overlap, and is no pass.
+    std::erase_if(spans, [&](const CallSpan& span) {
+      return program.sections[program.schedule[span.call].section].name == "transfer";
+    });
     calls_.all += std::ssize(spans);
     spans.resize(std::min(std::ssize(spans), slices_per_rank_));
     calls_.kept += std::ssize(spans);

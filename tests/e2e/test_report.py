@@ -65,7 +65,8 @@ def test_the_page_says_what_estimate_does(browser, plans, tmp_path, ranks, width
         estimate["exposed_communication_seconds"], rel=1e-2
     )
     assert browser.evaluate("largest(data.memory.curve.map(sum)) - sum(data.memory.at_peak)") == 0
-    assert any("{tp}" in row for row in browser.texts("#modules .parameter"))
+    layout = "weight [48, 192{tp}]" if ranks == 4 else "weight [48, 192{tp+dp}]"
+    assert layout in browser.texts("#modules .parameter")
     traffic = browser.texts("#communication .columns > :first-child tbody tr")
     assert len(traffic) == len(estimate["collectives"])
 
