@@ -1,6 +1,8 @@
 #include "ir/plan/verifier.h"
 
 #include <algorithm>
+#include <atomic>
+#include <thread>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -13,6 +15,9 @@
 
 namespace apcc::plan {
 namespace {
+
+constexpr size_t kCallsPerThread = 10'000;
+constexpr size_t kMostThreads = 8;
 
 absl::Status VerifyInstructions(const Plan& plan, const RankProgram& program) {
   absl::flat_hash_set<int> channels;
@@ -81,19 +86,42 @@ absl::Status VerifyStepMemory(const Plan& plan, const RankProgram& program) {
   return OnRank(program, VerifyMemory(plan, UnrollStep(program, {}), Phase::kStep));
 }
 
+// Long schedules are most of the verifier's work, and are shared among threads.
+absl::Status VerifyStepMemories(const Plan& plan, absl::Span<const RankProgram> programs) {
+  std::vector<const RankProgram*> distinct;
+  size_t calls = 0;
+  for (const RankProgram& program : programs) {
+    auto is_same = [&](const RankProgram* other) {
+      return HaveSameAccesses(plan, *other, program);
+    };
+    if (std::ranges::any_of(distinct, is_same)) continue;
+    distinct.push_back(&program);
+    calls += program.schedule.size();
+  }
+  std::vector<absl::Status> results(distinct.size());
+  std::atomic<size_t> next = 0;
+  auto work = [&] {
+    for (size_t i = next++; i < distinct.size(); i = next++) {
+      results[i] = VerifyStepMemory(plan, *distinct[i]);
+    }
+  };
+  const auto threads = std::min<size_t>(
+      {calls / kCallsPerThread, std::thread::hardware_concurrency(), kMostThreads});
+  std::vector<std::jthread> helpers;
+  for (size_t i = 1; i < threads; ++i) helpers.emplace_back(work);
+  work();
+  helpers.clear();
+  for (const absl::Status& result : results) ABSL_RETURN_IF_ERROR(result);
+  return absl::OkStatus();
+}
+
 // `programs` are those of finer classes than the step's.
 absl::Status VerifyStep(const Plan& plan, std::vector<RankProgram> programs) {
   const RankClasses classes = RankClasses::OfStep(plan);
   std::erase_if(programs, [&](const RankProgram& program) {
     return classes.representatives[classes.class_of_rank[program.rank]] != program.rank;
   });
-  for (auto program = programs.begin(); program != programs.end(); ++program) {
-    auto is_same = [&](const RankProgram& other) {
-      return HaveSameAccesses(plan, other, *program);
-    };
-    if (std::any_of(programs.begin(), program, is_same)) continue;
-    ABSL_RETURN_IF_ERROR(VerifyStepMemory(plan, *program));
-  }
+  ABSL_RETURN_IF_ERROR(VerifyStepMemories(plan, programs));
   std::vector<Timeline> timelines = Condense(programs, classes);
   if (VerifyCommunication(plan, classes, timelines).ok()) return absl::OkStatus();
   timelines = Unroll(programs, Phase::kStep);

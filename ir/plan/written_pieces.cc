@@ -1,17 +1,15 @@
 #include "ir/plan/written_pieces.h"
 
 #include <algorithm>
-#include <iterator>
 
 namespace apcc::plan {
 
 WrittenPieces::Ranges::const_iterator WrittenPieces::RangeAfter(int64_t element) const {
-  const auto next = ranges_.upper_bound(element);
-  return next != ranges_.begin() && std::prev(next)->second > element ? std::prev(next) : next;
+  return std::ranges::upper_bound(ranges_, element, {}, &Ranges::value_type::second);
 }
 
 bool WrittenPieces::OneRangeHolds(int64_t begin, int64_t end) const {
-  const auto range = RangeAfter(begin);
+  const auto* const range = RangeAfter(begin);
   return range != ranges_.end() && range->first <= begin && range->second >= end;
 }
 
@@ -28,18 +26,20 @@ void WrittenPieces::Add(const Footprint& piece) {
     if (std::ranges::find(strided_, piece) == strided_.end()) strided_.push_back(piece);
     return;
   }
-  for (auto range = RangeAfter(begin - 1); range != ranges_.end() && range->first <= end;) {
-    begin = std::min(begin, range->first);
-    end = std::max(end, range->second);
-    range = ranges_.erase(range);
+  const auto* const first = RangeAfter(begin - 1);
+  const auto* last = first;
+  for (; last != ranges_.end() && last->first <= end; ++last) {
+    begin = std::min(begin, last->first);
+    end = std::max(end, last->second);
   }
-  ranges_.emplace(begin, end);
+  ranges_.emplace(ranges_.erase(first, last), begin, end);
   std::erase_if(strided_, [&](const Footprint& p) { return p.begin() >= begin && p.end() <= end; });
 }
 
 bool WrittenPieces::Drop(int64_t begin, int64_t end) {
   const size_t before = ranges_.size() + strided_.size();
-  ranges_.erase(RangeAfter(begin), ranges_.lower_bound(end));
+  ranges_.erase(RangeAfter(begin),
+                std::ranges::lower_bound(ranges_, end, {}, &Ranges::value_type::first));
   std::erase_if(strided_, [&](const Footprint& p) { return p.begin() < end && p.end() > begin; });
   return ranges_.size() + strided_.size() != before;
 }
@@ -49,7 +49,7 @@ bool WrittenPieces::Cover(const Footprint& wanted) const {
   if (!Holds(wanted.begin()) || !Holds(wanted.end() - 1)) return false;
   if (!wanted.IsNested()) return true;
   int64_t missing = wanted.count();
-  for (auto range = RangeAfter(wanted.begin());
+  for (const auto* range = RangeAfter(wanted.begin());
        range != ranges_.end() && range->first < wanted.end(); ++range) {
     missing -= std::min(range->second, wanted.end()) - std::max(range->first, wanted.begin());
   }

@@ -3,9 +3,10 @@
 #define APCC_IR_PLAN_WRITTEN_PIECES_H_
 
 #include <cstdint>
-#include <map>
+#include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "ir/plan/footprint.h"
 
 namespace apcc::plan {
@@ -21,14 +22,14 @@ class WrittenPieces {
   bool Cover(const Footprint& wanted) const;
 
  private:
-  using Ranges = std::map<int64_t, int64_t>;
+  using Ranges = absl::InlinedVector<std::pair<int64_t, int64_t>, 1>;
 
   // The first range that ends after `element`.
   Ranges::const_iterator RangeAfter(int64_t element) const;
   bool OneRangeHolds(int64_t begin, int64_t end) const;
   bool Holds(int64_t element) const;
 
-  // From begin to end. No two touch.
+  // From begin to end, ascending. No two touch.
   Ranges ranges_;
   std::vector<Footprint> strided_;
 };
