@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -25,6 +26,8 @@ namespace apcc {
 namespace {
 
 constexpr int kMostRecuts = 3;
+// A plan is far from its memory limit if it is off by more than this part of it.
+constexpr int64_t kMarginDivisor = 10;
 
 OtherNames FindOtherNames(const LoweredProgram& lowered) {
   OtherNames others;
@@ -42,11 +45,11 @@ absl::Status OwnFault(const absl::Status& status) {
       absl::StrCat("apcc made a plan that fails its own verification: ", status.message()));
 }
 
-// A pipeline is cut for `stage_memory`, if given. Sets it to what the cuts are expected to need, or
-// to nothing if none were found within the limit.
+// A pipeline is cut for `stage_memory`, if given. `cuts` tells how that went.
 absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const proto::Job& job,
                                        const CompileOptions& options, mlir::TimingScope& timing,
-                                       std::optional<int64_t>& stage_memory) {
+                                       std::optional<int64_t> stage_memory,
+                                       std::optional<stages::CutReport>& cuts) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   int64_t ranks = 0;
   for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
@@ -77,7 +80,7 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
   };
   if (stage_memory) stages::LimitStageMemory(workspace.program(), *stage_memory);
   ABSL_RETURN_IF_ERROR(run("Layouts", AddLayoutPasses));
-  stage_memory = stages::TakeExpectedPeak(workspace.program());
+  cuts = stages::TakeCutReport(workspace.program());
   const std::vector<ExplainedValue> explanation = TakeExplanation(workspace.program());
   const std::vector<Mesh> stage_meshes = ListedMeshes(workspace.program());
   const EvaluationCompiler evaluation(program, job, meshes, cluster, workspace);
@@ -120,9 +123,39 @@ int64_t ExcessBytes(const plan::Plan& plan) {
   return peak - plan.message().cluster().device().memory_bytes();
 }
 
+// Cuts rest on estimates of memory, which the finished plan may prove wrong either way.
+absl::StatusOr<plan::Plan> CompileAndRecut(const proto::Program& program, const proto::Job& job,
+                                           const CompileOptions& options,
+                                           mlir::TimingScope& timing) {
+  std::optional<stages::CutReport> cuts;
+  auto compile = [&](std::optional<int64_t> stage_memory) {
+    return CompileOnce(program, job, options, timing, stage_memory, cuts);
+  };
+  ABSL_ASSIGN_OR_RETURN(plan::Plan best, compile(std::nullopt));
+  if (!cuts) return best;
+  const int64_t margin = cuts->limit_bytes / kMarginDivisor;
+  int64_t excess = ExcessBytes(best);
+  if (cuts->is_uneven && excess < -margin) {
+    ABSL_ASSIGN_OR_RETURN(plan::Plan roomier,
+                          compile(std::max(cuts->expected_bytes, cuts->limit_bytes) - excess));
+    return ExcessBytes(roomier) <= 0 ? roomier : best;
+  }
+  for (int again = 0;
+       again < kMostRecuts && excess > 0 && cuts->expected_bytes <= cuts->limit_bytes; ++again) {
+    ABSL_ASSIGN_OR_RETURN(plan::Plan plan,
+                          compile(std::max<int64_t>(cuts->expected_bytes - excess, 1)));
+    excess = ExcessBytes(plan);
+    if (excess < ExcessBytes(best)) best = std::move(plan);
+  }
+  // Only another job can help, and even stages say more about that job than the smallest do.
+  if (cuts->is_uneven && ExcessBytes(best) > margin) {
+    return compile(std::numeric_limits<int64_t>::max());
+  }
+  return best;
+}
+
 }  // namespace
 
-// Cuts rest on estimates. Where those fit and the plan does not, it is cut again for less memory.
 absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
                                    const CompileOptions& options) {
   if (job.has_search()) {
@@ -132,16 +165,7 @@ absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::J
   mlir::DefaultTimingManager timer;
   timer.setEnabled(options.time_passes);
   mlir::TimingScope timing = timer.getRootScope();
-  std::optional<int64_t> stage_memory;
-  ABSL_ASSIGN_OR_RETURN(plan::Plan best, CompileOnce(program, job, options, timing, stage_memory));
-  int64_t excess = ExcessBytes(best);
-  for (int again = 0; again < kMostRecuts && stage_memory && excess > 0; ++again) {
-    stage_memory = std::max<int64_t>(*stage_memory - excess, 1);
-    ABSL_ASSIGN_OR_RETURN(plan::Plan plan,
-                          CompileOnce(program, job, options, timing, stage_memory));
-    excess = ExcessBytes(plan);
-    if (excess < ExcessBytes(best)) best = std::move(plan);
-  }
+  ABSL_ASSIGN_OR_RETURN(plan::Plan best, CompileAndRecut(program, job, options, timing));
   if (!options.verify) return best;
   const mlir::TimingScope scope = timing.nest("Verify");
   ABSL_RETURN_IF_ERROR(OwnFault(plan::Verify(best)));

@@ -21,12 +21,11 @@ namespace apcc::stages {
 namespace {
 
 constexpr llvm::StringLiteral kLimitAttr = "apcc.stage_memory";
-constexpr llvm::StringLiteral kExpectedAttr = "apcc.expected_peak";
+constexpr llvm::StringLiteral kReportAttr = "apcc.cut_report";
 
 // Of a longer pipeline, the summary lists half as many at each end.
 constexpr int kMostListed = 16;
-// Stages that memory makes more uneven than this are worth a word.
-constexpr double kNotableUnevenness = 1.1;
+constexpr double kNotableUnevenness = 1.05;
 
 // Estimates of memory may be some percent high, and uneven stages cost much. So the first cuts may
 // exceed the limit by a twelfth, and the finished plan shows whether they must be made again.
@@ -150,10 +149,10 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
   const std::optional<CutChoice> cuts = ChooseCuts(chains, workers);
   if (!cuts) return CannotCut(layers, stages);
 
-  if (cuts->least_peak_bytes <= workers.memory_bytes) {
-    program->setDiscardableAttr(kExpectedAttr,
-                                mlir::Builder(program).getI64IntegerAttr(cuts->least_peak_bytes));
-  }
+  const bool is_uneven = cuts->unevenness > kNotableUnevenness;
+  program->setDiscardableAttr(
+      kReportAttr, mlir::Builder(program).getDenseI64ArrayAttr(
+                       {cuts->least_peak_bytes, workers.memory_bytes, is_uneven ? 1 : 0}));
   Places places(graph.size(), kNowhere);
   for (int stage = 0; stage < stages; ++stage) {
     for (int layer = cuts->bounds[stage]; layer < cuts->bounds[stage + 1]; ++layer) {
@@ -162,7 +161,7 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
   }
   PlaceTheRest(graph, places);
   std::string summary = Summarize(graph, layers, chains.front(), cuts->bounds);
-  if (cuts->unevenness > kNotableUnevenness && chains.size() == 1) {
+  if (is_uneven && chains.size() == 1) {
     absl::StrAppendFormat(&summary,
                           ". To save memory, the slowest has %.0f%% more work than it need have; "
                           "try --recompute auto, --zero or --sequence-parallel",
@@ -175,11 +174,12 @@ void LimitStageMemory(ProgramOp program, int64_t bytes) {
   program->setDiscardableAttr(kLimitAttr, mlir::Builder(program).getI64IntegerAttr(bytes));
 }
 
-std::optional<int64_t> TakeExpectedPeak(ProgramOp program) {
+std::optional<CutReport> TakeCutReport(ProgramOp program) {
   program->removeDiscardableAttr(kLimitAttr);
-  const mlir::Attribute peak = program->removeDiscardableAttr(kExpectedAttr);
-  if (!peak) return std::nullopt;
-  return llvm::cast<mlir::IntegerAttr>(peak).getInt();
+  const auto numbers =
+      llvm::cast_if_present<mlir::DenseI64ArrayAttr>(program->removeDiscardableAttr(kReportAttr));
+  if (!numbers) return std::nullopt;
+  return CutReport{numbers[0], numbers[1], numbers[2] != 0};
 }
 
 }  // namespace apcc::stages

@@ -25,9 +25,16 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
 
 // Has BalanceStages plan for this much memory, in place of the cluster's.
 void LimitStageMemory(ProgramOp program, int64_t bytes);
-// The most that BalanceStages expects a rank to need, if it found cuts within its limit. Removes
-// that and the limit from the program.
-std::optional<int64_t> TakeExpectedPeak(ProgramOp program);
+
+struct CutReport {
+  // The most that BalanceStages expects a rank to need, and the limit that it had.
+  int64_t expected_bytes = 0;
+  int64_t limit_bytes = 0;
+  // Whether the limit made the slowest stage notably slower.
+  bool is_uneven = false;
+};
+// Nothing unless BalanceStages has cut the program. Removes that and the limit from it.
+std::optional<CutReport> TakeCutReport(ProgramOp program);
 
 }  // namespace apcc::stages
 

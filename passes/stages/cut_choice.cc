@@ -7,9 +7,6 @@
 namespace apcc::stages {
 namespace {
 
-// Estimates of memory may be too high by this much.
-constexpr double kNearMiss = 1.1;
-
 struct Load {
   int64_t time = 0;
   int64_t slowest_stage = 0;
@@ -87,10 +84,7 @@ std::optional<CutChoice> ChooseCuts(absl::Span<const Chain> chains, const Worker
   for (size_t chain = 0; chain < chains.size(); ++chain) {
     if (judge.Most(&Load::bytes, chain, fastest->bounds) <= workers.memory_bytes) break;
     const std::optional<Cuts> cuts = FindCuts(chains[chain], workers);
-    if (cuts && Ratio(judge.Price(cuts->bounds).first, workers.memory_bytes) <= kNearMiss &&
-        judge.Price(cuts->bounds) < judge.Price(best)) {
-      best = cuts->bounds;
-    }
+    if (cuts && judge.Price(cuts->bounds) < judge.Price(best)) best = cuts->bounds;
   }
   return CutChoice{best, judge.Most(&Load::bytes, chains.size() - 1, best),
                    Ratio(judge.Most(&Load::slowest_stage, 0, best), fastest->score.slowest_stage)};

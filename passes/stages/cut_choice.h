@@ -20,7 +20,7 @@ struct CutChoice {
 };
 
 // `chains` are one model under more and more recomputation, of which each worker takes as little as
-// fits. If no cuts come close to fitting, the fastest are chosen: only another job can help then.
+// fits. If no cuts fit, those that need the least are chosen.
 std::optional<CutChoice> ChooseCuts(absl::Span<const Chain> chains, const Workers& workers);
 
 }  // namespace apcc::stages

@@ -31,9 +31,8 @@ TEST(CutChoiceTest, WithoutRecomputationTheCutMoves) {
   EXPECT_DOUBLE_EQ(tight.unevenness, 8.0 / 6);
 }
 
-TEST(CutChoiceTest, ANearMissIsTheSmallestAndAHopelessOneTheFastest) {
-  EXPECT_THAT(Choose(75).bounds, ElementsAre(0, 4, 12));
-  EXPECT_THAT(Choose(50).bounds, ElementsAre(0, 6, 12));
+TEST(CutChoiceTest, IfNothingFitsTheSmallestIsTaken) {
+  EXPECT_THAT(Choose(50).bounds, ElementsAre(0, 4, 12));
 }
 
 TEST(CutChoiceTest, RecomputationIsTakenOnlyWhereItBeatsUnevenStages) {

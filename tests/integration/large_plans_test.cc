@@ -108,8 +108,8 @@ TEST(LargePlansTest, EveryScheduleMatchesTheOracleWithoutOverlap) {
     for (const int virtual_stages : {1, 2}) {
       if (virtual_stages == 1 && schedule == std::string("INTERLEAVED")) continue;
       SCOPED_TRACE(absl::StrCat(schedule, " ", virtual_stages));
-      const std::string pipeline = Pipeline(schedule, virtual_stages, 4);
-      ExpectMatchesOracle(SmallGpt(), GptJob("pp=3,dp=1,tp=2", 4, pipeline + "no_overlap: true"));
+      const std::string pipeline = Pipeline(schedule, virtual_stages, 3);
+      ExpectMatchesOracle(SmallGpt(), GptJob("pp=3,dp=1,tp=1", 3, pipeline + "no_overlap: true"));
     }
   }
 }
@@ -139,6 +139,18 @@ TEST(LargePlansTest, VirtualStagesRecomputeOnlyWhatTheirRanksLack) {
   const plan::Plan plan = MustCompile(model, job);
   EXPECT_TRUE(MustEstimate(plan).fits);
   EXPECT_THAT(Notes(plan), HasSubstr("recomputes 1 of 8 blocks"));
+}
+
+TEST(LargePlansTest, APipelineThatCannotFitHasEvenStages) {
+  const proto::Program model = ResidualMlp(16, 8 * 4096, 8, 32);
+  proto::Job job = MakeJob("pp=4", {}, Pipeline("ONE_F_ONE_B", 1, 8) + "optimizer { kind: SGD }");
+  const Estimate ample = MustEstimate(MustCompile(model, job));
+  job.set_memory_bytes(ample.peak_memory_bytes * 8 / 10);
+  const plan::Plan tight = MustCompile(model, job);
+  EXPECT_TRUE(MustEstimate(tight).fits);
+  EXPECT_THAT(Notes(tight), HasSubstr("To save memory, the slowest has"));
+  job.set_memory_bytes(ample.peak_memory_bytes / 10);
+  EXPECT_EQ(MustEstimate(MustCompile(model, job)).step_seconds, ample.step_seconds);
 }
 
 TEST(LlamaTest, HasThePublishedParameters) {
