@@ -153,6 +153,8 @@ class Search {
   // ranks apart, each of which the verifier and the estimator then follow through the whole step.
   bool IsPettyDetour(const ExchangePattern& pattern) const {
     if (!plain_wire_seconds_ || pattern.IsAmongWholeGroups()) return false;
+    // Regular collectives bring a gather over the network in as few bytes.
+    if (from_.mesh == to_.mesh && ExchangePattern(from_, to_).IsGather()) return true;
     const TransferCost cost = CostOf(pattern);
     return *plain_wire_seconds_ < cost.seconds - cost.wire_seconds;
   }
