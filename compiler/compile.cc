@@ -132,7 +132,7 @@ absl::StatusOr<plan::Plan> CompileAndRecut(const proto::Program& program, const 
     return CompileOnce(program, job, options, timing, stage_memory, cuts);
   };
   ABSL_ASSIGN_OR_RETURN(plan::Plan best, compile(std::nullopt));
-  if (!cuts) return best;
+  if (!cuts || !options.recut) return best;
   const int64_t margin = cuts->limit_bytes / kMarginDivisor;
   int64_t excess = ExcessBytes(best);
   if (cuts->is_uneven && excess < -margin) {

@@ -14,13 +14,15 @@
 
 namespace apcc {
 
-// None of these changes the plan.
 struct CompileOptions {
   // Aids for work on the compiler. They print to standard error.
   bool print_ir = false;
   bool time_passes = false;
   // Only a plan that is priced and thrown away may go unverified.
   bool verify = true;
+  // Off, a pipeline keeps its first cuts, even if they turn out not to fit. Only this changes the
+  // plan.
+  bool recut = true;
   // Asked between passes. Once it says so, Compile fails with Cancelled.
   std::function<bool()> should_stop;
 };

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/search/job_writer.h"
 #include "compiler/search/shortlist.h"
+#include "ir/plan/rank_classes.h"
 
 namespace apcc::search {
 namespace {
@@ -23,8 +24,13 @@ constexpr double kWorkPerCompile = 80;
 constexpr size_t kFewestFinalists = 4;
 constexpr size_t kMostForLargeModels = 10;
 constexpr double kWorkForHugeModels = 110000;
-// A compilation that cuts or lowers a model again runs more.
-constexpr double kPassesPerCompile = 40;
+constexpr int64_t kHugeModel = 8000;
+constexpr int64_t kMostOpsToPrice = 400000;
+// A compilation that cuts or lowers a model again runs these again.
+constexpr int64_t kPassesPerCompile = 30;
+constexpr int64_t kPassesPerStage = 3;
+// Until something fits, each miss takes this much more off the limit.
+constexpr double kCaution = 0.96;
 constexpr size_t kMostRefusals = 24;
 // What a finalist must gain for each feature that it uses, so that a near tie goes to the plainer.
 constexpr double kPricePerFeature = 0.0015;
@@ -81,6 +87,8 @@ class Judge {
   const Finalist& Best() const { return finals_.finalists.front(); }
   bool HasFit() const { return !finals_.finalists.empty() && Best().estimate.fits; }
 
+  bool IsHuge() const { return problem_.model.unfolded_ops > kHugeModel; }
+
   bool HasWorkLeft() const {
     if (finals_.refusals.size() >= kMostRefusals || (HasFit() && options_.stops_at_first_fit))
       return false;
@@ -95,6 +103,13 @@ class Judge {
     const double to_beat = HasFit() && !needs_rivals
                                ? Best().estimate.step_seconds * (1 - kPricePerFeature)
                                : HUGE_VAL;
+    if (!HasFit() && !problem_.IsSmall()) {
+      const double misses =
+          static_cast<double>(finals_.finalists.size()) + (beside != nullptr ? 2 : 0);
+      if (std::optional<Pick> pick =
+              shortlist_.Fastest(to_beat, beside, std::pow(kCaution, misses)))
+        return pick;
+    }
     if (std::optional<Pick> pick = shortlist_.Fastest(to_beat, beside)) return pick;
     if (HasFit() || long_shots_ >= (problem_.IsSmall() ? 8 : 1) * kFewestFinalists)
       return std::nullopt;
@@ -120,15 +135,26 @@ class Judge {
       ++entry.passes;
       return options_.should_stop();
     };
-    ABSL_ASSIGN_OR_RETURN(const plan::Plan plan,
-                          Compile(program_, job, {.verify = false, .should_stop = between_passes}));
+    ABSL_ASSIGN_OR_RETURN(
+        const plan::Plan plan,
+        Compile(program_, job,
+                {.verify = false, .recut = !IsHuge(), .should_stop = between_passes}));
+    // Uneven shards set ranks apart, and the estimator visits one of each class.
+    const size_t classes =
+        plan::RankClasses::OfStep(plan, problem_.cluster.devices_per_node()).representatives.size();
+    if (static_cast<int64_t>(classes) * problem_.model.unfolded_ops >
+        kMostOpsToPrice * plan.message().stages_size()) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("its ranks differ in ", classes, " ways, which takes too long to price"));
+    }
     return EstimatePlan(plan, problem_.cluster);
   }
 
   void Record(const Entry& entry, absl::StatusOr<Estimate> estimate) {
     if (absl::IsCancelled(estimate.status())) return;
     const Candidate candidate = explorer_.candidates()[entry.pick.candidate];
-    work_ += entry.passes / kPassesPerCompile *
+    const int64_t once = kPassesPerCompile + kPassesPerStage * WorkersOf(*candidate.mesh);
+    work_ += entry.passes / static_cast<double>(once) *
              (kWorkPerCompile + static_cast<double>(problem_.model.unfolded_ops));
     if (!estimate.ok()) {
       first_refusal_.Update(estimate.status());
@@ -136,16 +162,6 @@ class Judge {
           absl::StrCat(DescribeJob(entry.job), ": ", estimate.status().message()));
       return shortlist_.RecordRefusal(entry.pick);
     }
-    if (getenv("APCC_DEBUG_SEARCH"))
-      fprintf(
-          stderr,
-          "%-90s %d lines  t %.5g / %.5g = %.3f  mem %.4g / %.4g = %.3f %s c %.4g x %.4g b %.3f\n",
-          DescribeJob(entry.job).c_str(), entry.passes, estimate->step_seconds,
-          entry.pick.outlook.seconds, estimate->step_seconds / entry.pick.outlook.seconds,
-          estimate->peak_memory_bytes / 1073741824., entry.pick.outlook.bytes / 1073741824.,
-          estimate->peak_memory_bytes / entry.pick.outlook.bytes, estimate->fits ? "" : "NOFIT",
-          estimate->compute_seconds, estimate->exposed_communication_seconds,
-          estimate->bubble_fraction);  // DEBUG
     shortlist_.Record(entry.pick, *estimate);
     Finalist finalist{entry.job, *std::move(estimate)};
     const auto place =

@@ -81,7 +81,7 @@ std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
   return pick;
 }
 
-std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
+std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside, double memory_share) {
   const double luckiest =
       findings_.empty()
           ? 0
@@ -91,7 +91,8 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside) {
   std::optional<Pick> best;
   double least = HUGE_VAL;
   for (size_t i = 0; i < candidates_.size(); ++i) {
-    const double limit = static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
+    const double limit =
+        memory_share * static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
     const Outlook outlook = candidates_[i].forecast.Within(limit, problem_);
     if (outlook.bytes > limit || taken_.contains({i, outlook.recompute, outlook.blocks})) continue;
     const Correction& correction = CorrectionOf(i);

@@ -29,7 +29,7 @@ class Shortlist {
 
   // The most promising that may fit and take less than `seconds`. Those close to `beside` lose a
   // little. No pick comes twice.
-  std::optional<Pick> Fastest(double seconds, const Pick* beside);
+  std::optional<Pick> Fastest(double seconds, const Pick* beside, double memory_share = 1);
   std::optional<Pick> Smallest();
 
   void Record(const Pick& pick, const Estimate& estimate);
