@@ -56,15 +56,15 @@ std::string SampleStartingValues(const plan::Plan& plan, const Initializers& ini
   return launch::Checksum(samples);
 }
 
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, launch::BytesOfRank bytes_of,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job,
+                                                launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options) {
   if (job.mpi == nullptr) {
     return absl::InvalidArgumentError("CPU ranks in several processes need mpiexec or srun");
   }
-  ABSL_RETURN_IF_ERROR(
-      launch::CheckHostMemory(job, bytes_of));
+  ABSL_RETURN_IF_ERROR(launch::CheckHostMemory(job, bytes_of));
   std::vector<Rank> ranks(1);
   Rank& rank = ranks.front();
   ABSL_ASSIGN_OR_RETURN(rank.program, specialize(job.rank()));
@@ -76,7 +76,8 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, launch::
   return ranks;
 }
 
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, launch::BytesOfRank bytes_of,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job,
+                                                launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cuda::Options& options) {
   job.ReportProgress("opening its GPU");

@@ -24,11 +24,13 @@ absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan);
 std::string SampleStartingValues(const plan::Plan& plan, const Initializers& initializers);
 
 // These fail on all ranks, before any takes memory, if a host or a GPU cannot hold its ranks.
-absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job, launch::BytesOfRank bytes_of,
+absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job,
+                                                launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options);
-absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job, launch::BytesOfRank bytes_of,
+absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job,
+                                                launch::BytesOfRank bytes_of,
                                                 Specializer specialize,
                                                 const cuda::Options& options);
 

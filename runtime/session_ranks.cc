@@ -69,8 +69,9 @@ absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specialize
   };
   if (options.backend == BackendKind::kCpu) {
     const cpu::BackendOptions cpu{threads, options.stream_delay_seed, options.poison_memory};
-    return job == nullptr ? CreateLocalRanks(plan, specialize, cpu)
-                          : CreateMpiRank(*job, bytes_of, specialize, cpu, {options.synchronous_sends});
+    return job == nullptr
+               ? CreateLocalRanks(plan, specialize, cpu)
+               : CreateMpiRank(*job, bytes_of, specialize, cpu, {options.synchronous_sends});
   }
   cuda::Options cuda = options.cuda;
   cuda.timeout = options.timeout;

@@ -19,9 +19,10 @@ absl::Status FindHosts(const launch::Job& job, Site& site) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> neighbours, job.RanksSharing(launch::HostKey()));
   site.ranks_per_host = std::ssize(neighbours);
   site.hosts = job.size() / site.ranks_per_host;
-  ABSL_RETURN_IF_ERROR(job.Agree({{"the number of ranks on a host", absl::StrCat(neighbours.size())},
-                                  {"--threads", absl::StrCat(site.options.threads)},
-                                  {"--seconds", absl::StrCat(site.seconds)}}));
+  ABSL_RETURN_IF_ERROR(
+      job.Agree({{"the number of ranks on a host", absl::StrCat(neighbours.size())},
+                 {"--threads", absl::StrCat(site.options.threads)},
+                 {"--seconds", absl::StrCat(site.seconds)}}));
   if (neighbours.back() - neighbours.front() < site.ranks_per_host) return absl::OkStatus();
   return job.FailAll(absl::InvalidArgumentError(
       "a cluster numbers each host's ranks consecutively, but this launch does not; start it "

@@ -31,11 +31,11 @@ void AddTraffic(int64_t scale, ProbeBuilder& probes) {
 
 void AddExpressions(int64_t scale, ProbeBuilder& probes) {
   const int64_t elements = scale * 512 * kK;
-  for (const Chain& chain : {Chain{proto::MUL, 2, 6}, Chain{proto::ADD, 2, 24},
-                             Chain{proto::DIV, 2, 4}, Chain{proto::SQRT, 1, 4},
-                             Chain{proto::EXP, 1, 2}, Chain{proto::SIGMOID, 1, 3},
-                             Chain{proto::TANH, 1, 3}, Chain{proto::ERF, 1, 3},
-                             Chain{proto::ADD, 2, 6, proto::BF16}, Chain{proto::SIGN, 1, 2}}) {
+  for (const Chain& chain :
+       {Chain{proto::MUL, 2, 6}, Chain{proto::ADD, 2, 24}, Chain{proto::DIV, 2, 4},
+        Chain{proto::SQRT, 1, 4}, Chain{proto::EXP, 1, 2}, Chain{proto::SIGMOID, 1, 3},
+        Chain{proto::TANH, 1, 3}, Chain{proto::ERF, 1, 3}, Chain{proto::ADD, 2, 6, proto::BF16},
+        Chain{proto::SIGN, 1, 2}}) {
     AddChain(chain, elements, probes);
   }
   AddChain({proto::SIN}, elements / 8, probes);
@@ -63,10 +63,9 @@ void AddProducts(int64_t scale, ProbeBuilder& probes) {
 }
 
 void AddAttentions(int64_t scale, ProbeBuilder& probes) {
-  for (const Heads& heads :
-       {Heads{2 * scale, 6, 128, 64, true}, Heads{scale, 4, 512, 64, true},
-        Heads{scale, 8, 256, 32, false}, Heads{8 * scale, 4, 48, 32, false},
-        Heads{scale, 2, 256, 128, false}}) {
+  for (const Heads& heads : {Heads{2 * scale, 6, 128, 64, true}, Heads{scale, 4, 512, 64, true},
+                             Heads{scale, 8, 256, 32, false}, Heads{8 * scale, 4, 48, 32, false},
+                             Heads{scale, 2, 256, 128, false}}) {
     AddAttention(heads, probes);
   }
 }

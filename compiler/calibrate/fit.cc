@@ -21,8 +21,7 @@ CpuWork FitUnitSeconds(absl::Span<const CpuWork> works, absl::Span<const double>
   std::vector<std::vector<double>> shares(kCpuUnits);
   for (size_t unit = 0; unit < kCpuUnits; ++unit) {
     for (size_t i = 0; i < works.size(); ++i) {
-      shares[unit].push_back(works[i][static_cast<CpuUnit>(unit)] /
-                             seconds[i]);
+      shares[unit].push_back(works[i][static_cast<CpuUnit>(unit)] / seconds[i]);
     }
   }
   // Each cost in turn takes its best value while the others stay.

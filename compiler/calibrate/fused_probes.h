@@ -1,4 +1,5 @@
-// The fused expressions that calibration times. Each adds one probe that is mostly one kind of work.
+// The fused expressions that calibration times. Each adds one probe that is mostly one kind of
+// work.
 #ifndef APCC_COMPILER_CALIBRATE_FUSED_PROBES_H_
 #define APCC_COMPILER_CALIBRATE_FUSED_PROBES_H_
 

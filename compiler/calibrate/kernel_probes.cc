@@ -76,7 +76,8 @@ void AddConvolution(const Images& images, ProbeBuilder& probes) {
   const Shape image = {images.batch, images.groups, images.in, axis.image, axis.image};
   const Shape filter = {images.groups, images.out, images.in, axis.size, axis.size};
   const Shape windows = {images.batch, images.groups, images.out, axis.windows, axis.windows};
-  const auto add = [&](proto::WindowKind kind, const Shape& a, const Shape& b, const Shape& result) {
+  const auto add = [&](proto::WindowKind kind, const Shape& a, const Shape& b,
+                       const Shape& result) {
     probes.Add(plan::Window{kind, {axis, axis}},
                {probes.Input(images.type, a), probes.Input(images.type, b)},
                {probes.Output(images.type, result)});
@@ -115,7 +116,8 @@ void AddLookups(int64_t rows, int64_t width, int64_t picks, ProbeBuilder& probes
 void AddSplit(int64_t rows, int64_t width, ProbeBuilder& probes) {
   const auto half = [&](int64_t first) { return Region{{{0, rows}}, {{first, width / 2}}}; };
   probes.Add(plan::Reblock{plan::Reblock::Kind::kSplit, {rows, width}, {half(0), half(width / 2)}},
-             {probes.Input(proto::F32, {rows * width})}, {probes.Output(proto::F32, {rows * width})});
+             {probes.Input(proto::F32, {rows * width})},
+             {probes.Output(proto::F32, {rows * width})});
 }
 
 }  // namespace apcc::calibration

@@ -14,7 +14,8 @@ CpuWork CpuKernelWork(const plan::Instruction& instruction, int threads, int64_t
   work[CpuUnit::kKernel] += 1;
 
   // The less a kernel touches, the more of it is still there from the kernels before.
-  constexpr std::array kTraffic = {CpuUnit::kReadByte, CpuUnit::kWrittenByte, CpuUnit::kUpdatedByte};
+  constexpr std::array kTraffic = {CpuUnit::kReadByte, CpuUnit::kWrittenByte,
+                                   CpuUnit::kUpdatedByte};
   double bytes = 0;
   for (const CpuUnit unit : kTraffic) bytes += work[unit];
   if (bytes == 0) return work;

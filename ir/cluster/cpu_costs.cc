@@ -51,7 +51,8 @@ absl::Status CheckCpu(const proto::Cpu& cpu) {
             absl::StrCat("the cluster's cpu has a cost of '", absl::CHexEscape(cost.of()),
                          "', which is no unit of work; run `apcc calibrate` again"));
       }
-      ABSL_RETURN_IF_ERROR(CheckRange(cost.seconds(), 0, 3600, absl::StrCat("cost of ", cost.of())));
+      ABSL_RETURN_IF_ERROR(
+          CheckRange(cost.seconds(), 0, 3600, absl::StrCat("cost of ", cost.of())));
     }
   }
   return absl::OkStatus();

@@ -85,9 +85,7 @@ class Algorithms {
   }
 
   // Every link of a ring carries what a rank receives.
-  LinkTime Ring(double latency, double received) const {
-    return Over(latency, received, received);
-  }
+  LinkTime Ring(double latency, double received) const { return Over(latency, received, received); }
 
   // An all-reduce up and down a chain in each node, and two binary trees of nodes.
   LinkTime Tree(Protocol protocol, double bytes) const {

@@ -150,9 +150,9 @@ class TraceWriter {
     const Call& call = program.schedule[event.call];
     const Instruction& instruction = trace.InstructionOf(event);
     const auto* collective = std::get_if<Collective>(&instruction.operation);
-    const std::string name = absl::StrCat(OperationName(instruction, program.rank),
-                                          instruction.name.empty() ? "" : " ",
-                                          Shortened(instruction.name));
+    const std::string name =
+        absl::StrCat(OperationName(instruction, program.rank), instruction.name.empty() ? "" : " ",
+                     Shortened(instruction.name));
     AddEvent("X", name, program.rank, kScheduleThread + 1 + instruction.stream, [&] {
       json_.Field("cat", collective != nullptr ? "communication" : "compute");
       AddTimes(event.start, event.finish);

@@ -35,7 +35,8 @@ absl::StatusOr<DeviceSummary> DescribeDevice(int ordinal) {
   APCC_CU(cuDeviceGetAttribute, &bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, handle);
   APCC_CU(cuDeviceGetAttribute, &slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, handle);
   return DeviceSummary{device->properties().name, static_cast<int64_t>(free),
-                       absl::StrFormat("%04x:%02x:%02x", domain, bus, slot), device->properties().multiprocessors};
+                       absl::StrFormat("%04x:%02x:%02x", domain, bus, slot),
+                       device->properties().multiprocessors};
 }
 
 absl::StatusOr<std::vector<runtime::Rank>> CreateRanks(std::vector<Placement> placements,

@@ -34,9 +34,9 @@ std::string Scope(const proto::Cluster& cluster) {
                                          Counted(cluster.devices_per_node(), "rank"));
   if (!cluster.device().has_cpu()) return absl::StrCat(ranks, ", one on each GPU");
   const proto::Cpu& cpu = cluster.device().cpu();
-  return absl::StrCat(ranks, " on ", Counted(cpu.cores(), "core"), ", for `apcc run` ",
-                      cpu.threads() > 0 ? absl::StrCat("with --threads ", cpu.threads())
-                                        : "without --threads");
+  return absl::StrCat(
+      ranks, " on ", Counted(cpu.cores(), "core"), ", for `apcc run` ",
+      cpu.threads() > 0 ? absl::StrCat("with --threads ", cpu.threads()) : "without --threads");
 }
 
 absl::Status Write(const std::string& path, const proto::Cluster& cluster) {
@@ -117,9 +117,9 @@ class CalibrateCommand : public Command {
     }
     ABSL_ASSIGN_OR_RETURN(const int gpus, cuda::CountDevices());
     if (ranks_ > gpus) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--ranks is ", *ranks_, ", but this process sees ", Counted(gpus, "GPU"),
-          "; to measure several hosts, start it with mpiexec, srun or torchrun"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("--ranks is ", *ranks_, ", but this process sees ", Counted(gpus, "GPU"),
+                       "; to measure several hosts, start it with mpiexec, srun or torchrun"));
     }
     if (ranks_.value_or(gpus) > 1) launch::StartRanks(ranks_.value_or(gpus), launching);
     return Measure(1, console);
