@@ -190,6 +190,7 @@ absl::StatusOr<Estimate> EstimatePlan(const Plan& plan, const Cluster& cluster,
   for (const plan::RankProgram& program : step.programs) {
     const int64_t device_bytes = cluster.memory_bytes(program.rank);
     estimate.fits = estimate.fits && program.arena_bytes <= device_bytes;
+    estimate.excess_bytes = std::max(estimate.excess_bytes, program.arena_bytes - device_bytes);
     if (program.arena_bytes > estimate.peak_memory_bytes ||
         (program.arena_bytes == estimate.peak_memory_bytes &&
          device_bytes < estimate.device_memory_bytes)) {

@@ -66,6 +66,8 @@ struct Estimate {
   int64_t device_memory_bytes = 0;
   // Whether every rank fits its own device.
   bool fits = true;
+  // The most by which a rank does not, or 0.
+  int64_t excess_bytes = 0;
 
   // Sorted by kind, then axes.
   std::vector<Traffic> collectives;

@@ -28,7 +28,8 @@ using Flag = std::vector<Option>;
 std::vector<Flag> OpenFlags(const JobFacts& facts, bool trains) {
   const Savings& now = facts.savings;
   Flag zero;
-  for (int stage = trains ? now.zero + 1 : 3; stage <= 3 && now.zero < 3; ++stage) {
+  const bool can_shard_more = now.zero < 3 && !facts.data_axes.empty();
+  for (int stage = trains ? now.zero + 1 : 3; stage <= 3 && can_shard_more; ++stage) {
     zero.push_back({absl::StrCat("--zero ", stage), [=](Savings& s) { s.zero = stage; }});
   }
   Flag microbatches;

@@ -28,6 +28,15 @@ std::string MeshText(const Estimate& estimate) {
   return absl::StrCat(absl::StrJoin(estimate.mesh, ",", axis_text), " (", ranks, ")");
 }
 
+std::string PeakText(const Estimate& estimate) {
+  std::string text = absl::StrCat(FormatBytes(estimate.peak_memory_bytes), " of ",
+                                  FormatBytes(estimate.device_memory_bytes));
+  if (estimate.fits) return text;
+  return absl::StrCat(text, estimate.peak_memory_bytes > estimate.device_memory_bytes
+                                ? ", does not fit"
+                                : ", but a smaller device does not fit its rank");
+}
+
 std::string TrafficTable(const std::vector<Traffic>& collectives) {
   TableRows rows = {{"collective", "axes", "calls", "received"}};
   for (const Traffic& entry : collectives) {
@@ -78,9 +87,7 @@ std::string EstimateTables(const Estimate& estimate) {
     summary.push_back({"  waiting for other stages", FormatPercent(estimate.bubble_fraction)});
   }
   summary.push_back({"model FLOPs utilization", FormatPercent(estimate.mfu)});
-  summary.push_back({"peak memory", absl::StrCat(FormatBytes(estimate.peak_memory_bytes), " of ",
-                                                 FormatBytes(estimate.device_memory_bytes),
-                                                 estimate.fits ? "" : ", does not fit")});
+  summary.push_back({"peak memory", PeakText(estimate)});
   summary.push_back({"  model state", FormatBytes(estimate.model_state_bytes)});
   std::string text = FormatTable(summary, 2);
   if (!estimate.collectives.empty())

@@ -125,7 +125,10 @@ absl::Status ValidatePipeline(const proto::Job& job, absl::Span<const Mesh> mesh
   ABSL_ASSIGN_OR_RETURN(const int64_t workers, SizeOfAxis(pipeline.axis(), meshes));
   if (workers > 1) ABSL_RETURN_IF_ERROR(CheckSplitsNothing(job, pipeline.axis()));
   for (const proto::ModuleSettings& module : job.modules()) {
-    if (module.has_stage()) ABSL_RETURN_IF_ERROR(ValidateStage(module, pipeline, workers));
+    // A search chooses the axis and the number of stages.
+    if (module.has_stage() && !job.has_search()) {
+      ABSL_RETURN_IF_ERROR(ValidateStage(module, pipeline, workers));
+    }
     if (module.has_mesh()) ABSL_RETURN_IF_ERROR(ValidateMesh(module, pipeline, meshes));
   }
   return absl::OkStatus();

@@ -48,6 +48,16 @@ bool IsInUsualOrder(const MeshLayout& mesh) {
   });
 }
 
+// How many of the job's ZeRO and sequence parallelism would find nothing to split.
+int IdleFlags(const proto::Job& job, const MeshLayout& mesh, const Forecaster& forecaster) {
+  const bool splits_sequence = std::ranges::any_of(mesh, [&](const MeshAxis& axis) {
+    return axis.name == job.sequence_parallel() && axis.layout != nullptr &&
+           axis.layout->splits_parameters;
+  });
+  return static_cast<int>(job.zero().stage() > 0 && !forecaster.CanShard()) +
+         static_cast<int>(!job.sequence_parallel().empty() && !splits_sequence);
+}
+
 // What is too much, and then the time.
 std::pair<double, double> Merit(const Candidate& candidate, double limit, const Problem& problem) {
   const Outlook outlook = candidate.forecast.Within(limit, problem);
@@ -72,7 +82,7 @@ const std::vector<Balance>& Explorer::BalancesOf(int64_t stages) {
       cluster.PeakFlops(MainType(problem_.model)) / cluster.DeviceOf(0).memory_bytes_per_second());
   // The compiler can cut at more places than these, and says if it cannot.
   const bool must_cut =
-      problem_.job.pipeline().ByteSizeLong() > 0 || problem_.job.meshes_size() > 1;
+      WantsStages(problem_.job) || problem_.job.meshes_size() > 1;
   if (entry->second.empty() && must_cut)
     entry->second.push_back({.time = static_cast<double>(stages)});
   return entry->second;
@@ -104,12 +114,16 @@ absl::Status Explorer::Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>
     const Forecaster forecaster(problem_, mesh, work, links_);
     const double excess =
         forecaster.LeastBytes() - static_cast<double>(problem_.cluster.memory_bytes());
-    bounded.push_back({{std::max(0.0, excess), forecaster.LeastSeconds(work)}, mesh});
+    bounded.push_back({{std::max(0.0, excess), forecaster.LeastSeconds(work)},
+                       mesh,
+                       IdleFlags(problem_.job, mesh, forecaster)});
+    fewest_idle_flags_ = std::min(fewest_idle_flags_, bounded.back().idle_flags);
   }
   return absl::OkStatus();
 }
 
 void Explorer::RankInOrder(std::vector<Bounded> bounded, size_t most) {
+  std::erase_if(bounded, [&](const Bounded& each) { return each.idle_flags > fewest_idle_flags_; });
   std::ranges::stable_sort(bounded, {}, &Bounded::bound);
   const double margin = problem_.IsSmall() ? 3 : 1.05;
   for (size_t i = 0; i < std::min(bounded.size(), most); ++i) {
@@ -139,6 +153,7 @@ void Explorer::Rank(const MeshLayout& given) {
   const MeshLayout& mesh = *entry;
   const WorkModel model(problem_, mesh, links_);
   const Forecaster forecaster(problem_, mesh, model, links_);
+  if (IdleFlags(problem_.job, mesh, forecaster) > fewest_idle_flags_) return;
   const int64_t workers = WorkersOf(mesh);
   const std::vector<Settings> open = OpenSettings(problem_, workers, forecaster);
 

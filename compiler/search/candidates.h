@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <map>
 #include <set>
 #include <vector>
@@ -42,6 +43,7 @@ class Explorer {
     // By how many bytes the parameters alone are too many, then the least time.
     std::pair<double, double> bound;
     MeshLayout mesh;
+    int idle_flags = 0;
   };
 
   // Each axis, and the nodes that its groups span.
@@ -64,6 +66,8 @@ class Explorer {
   std::set<MeshLayout> meshes_;
   std::vector<Candidate> candidates_;
   int64_t ranked_ = 0;
+  // A mesh on which more of the job's flags do nothing is left out.
+  int fewest_idle_flags_ = std::numeric_limits<int>::max();
   // Of the fastest that fits with room to spare.
   double safe_seconds_;
 };

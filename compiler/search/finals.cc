@@ -21,6 +21,8 @@ constexpr size_t kAtOnce = 2;
 // Work is counted in the model's ops. A large model's search ends after some seconds.
 constexpr double kWork = 30000;
 constexpr double kWorkPerCompile = 80;
+// In a long schedule, so many calls take as long to compile as an op.
+constexpr int64_t kCallsPerOp = 2;
 constexpr size_t kFewestFinalists = 4;
 constexpr size_t kMostForLargeModels = 10;
 constexpr double kWorkForHugeModels = 110000;
@@ -61,8 +63,11 @@ class Judge {
 
   absl::StatusOr<Finals> Run() {
     for (std::vector<Entry> entries = NextRound(); !entries.empty(); entries = NextRound()) {
-      if (finals_.favourite.ByteSizeLong() == 0) finals_.favourite = entries[0].job;
-      if (options_.should_stop()) break;
+      if (options_.should_stop()) {
+        if (!finals_.finalists.empty() || finals_.unpriced.size() >= kMostRefusals) break;
+        for (const Entry& entry : entries) KeepUnpriced(entry);
+        continue;
+      }
       std::vector<std::future<absl::StatusOr<Estimate>>> estimates;
       estimates.reserve(entries.size());
       for (Entry& entry : entries) {
@@ -73,7 +78,10 @@ class Judge {
       options_.progress({explorer_.ranked(), std::ssize(finals_.finalists),
                          HasFit() ? std::optional(Best().estimate.step_seconds) : std::nullopt});
     }
-    if (finals_.finalists.empty() && !first_refusal_.ok()) return first_refusal_;
+    if (finals_.finalists.empty() && finals_.unpriced.empty()) {
+      first_refusal_.Update(absl::InternalError("the search picked no candidate"));
+      return first_refusal_;
+    }
     return std::move(finals_);
   }
 
@@ -150,12 +158,21 @@ class Judge {
     return EstimatePlan(plan, problem_.cluster);
   }
 
+  // The next one is needed only if the compiler refuses this one.
+  void KeepUnpriced(const Entry& entry) {
+    finals_.unpriced.push_back(entry.job);
+    shortlist_.RecordRefusal(entry.pick);
+  }
+
   void Record(const Entry& entry, absl::StatusOr<Estimate> estimate) {
-    if (absl::IsCancelled(estimate.status())) return;
+    if (absl::IsCancelled(estimate.status())) return KeepUnpriced(entry);
     const Candidate candidate = explorer_.candidates()[entry.pick.candidate];
     const int64_t once = kPassesPerCompile + kPassesPerStage * WorkersOf(*candidate.mesh);
+    const int64_t calls = WorkersOf(*candidate.mesh) * candidate.settings.virtual_stages *
+                          candidate.settings.microbatches;
     work_ += entry.passes / static_cast<double>(once) *
-             (kWorkPerCompile + static_cast<double>(problem_.model.unfolded_ops));
+             (kWorkPerCompile +
+              static_cast<double>(std::max(problem_.model.unfolded_ops, calls / kCallsPerOp)));
     if (!estimate.ok()) {
       first_refusal_.Update(estimate.status());
       finals_.refusals.push_back(

@@ -20,8 +20,8 @@ struct Finals {
   // Those that fit come first, by time. The others follow by memory.
   std::vector<Finalist> finalists;
   std::vector<std::string> refusals;
-  // If time ran out before any was priced: the one with the best forecast.
-  proto::Job favourite;
+  // Those that time ran out for, the best forecast first. Not empty if `finalists` is.
+  std::vector<proto::Job> unpriced;
 };
 
 struct FinalsOptions {

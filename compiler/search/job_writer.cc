@@ -161,6 +161,9 @@ std::string DescribeJob(const proto::Job& job) {
   if (parts.empty()) parts.emplace_back("one rank");
   if (!job.sequence_parallel().empty()) parts.emplace_back("sequence parallel");
   const proto::Pipeline& pipeline = job.pipeline();
+  if (!pipeline.axis().empty() && pipeline.axis() != "pp") {
+    parts.push_back(absl::StrCat("stages along ", pipeline.axis()));
+  }
   if (pipeline.schedule() != proto::Pipeline::SCHEDULE_UNSPECIFIED) {
     parts.push_back(absl::StrReplaceAll(
         absl::AsciiStrToLower(proto::Pipeline::Schedule_Name(pipeline.schedule())),

@@ -77,7 +77,8 @@ std::optional<int64_t> FindLeastDevices(const proto::Program& program, const Pro
   const int64_t node = problem.cluster.devices_per_node();
   // Forecasts may be this much too high.
   const double doubt = problem.IsSmall() ? 2 : 1.1;
-  int64_t devices = problem.devices + 1;
+  // Without the job's mesh, fewer may do.
+  int64_t devices = problem.job.meshes().empty() ? problem.devices + 1 : 1;
   for (; devices <= kFewDevices && !should_stop(); ++devices) {
     if (prober.Crowding(devices) <= doubt && prober.Fits(devices)) return devices;
   }

@@ -33,8 +33,6 @@ std::vector<std::string> TensorAxes(const proto::Job& job) {
   return names;
 }
 
-bool WantsStages(const proto::Pipeline& pipeline) { return pipeline.ByteSizeLong() > 0; }
-
 std::vector<MeshLayout> GivenShapes(const proto::Job& job, int64_t most_stages) {
   MeshLayout given;
   if (job.meshes_size() > 1) given.push_back({"", job.meshes_size(), /*holds_stages=*/true});
@@ -50,7 +48,7 @@ std::vector<MeshLayout> GivenShapes(const proto::Job& job, int64_t most_stages) 
       shapes.emplace_back(given)[a].holds_stages = true;
     }
   }
-  if (shapes.empty() || !WantsStages(job.pipeline())) shapes.insert(shapes.begin(), given);
+  if (shapes.empty() || !WantsStages(job)) shapes.insert(shapes.begin(), given);
   return shapes;
 }
 
@@ -71,6 +69,11 @@ void AddSizes(MeshLayout& axes, size_t next, int64_t devices, std::vector<MeshLa
 int64_t WorkersOf(const MeshLayout& mesh) {
   const auto axis = std::ranges::find(mesh, true, &MeshAxis::holds_stages);
   return axis == mesh.end() ? 1 : axis->size;
+}
+
+bool WantsStages(const proto::Job& job) {
+  return job.pipeline().ByteSizeLong() > 0 ||
+         std::ranges::any_of(job.modules(), &proto::ModuleSettings::has_stage);
 }
 
 std::vector<std::string> NamedAxes(const proto::Job& job) {
@@ -109,7 +112,7 @@ std::vector<MeshLayout> MeshShapes(const proto::Job& job, int64_t devices, int64
   auto idle = [&](const MeshLayout& mesh) {
     return std::ranges::count_if(mesh, [&](const MeshAxis& axis) {
       return axis.size == 1 &&
-             (!axis.name.empty() || (axis.holds_stages && WantsStages(job.pipeline())));
+             (!axis.name.empty() || (axis.holds_stages && WantsStages(job)));
     });
   };
   if (sized.empty()) return {};

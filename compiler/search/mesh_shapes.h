@@ -30,6 +30,9 @@ using MeshLayout = std::vector<MeshAxis>;
 
 int64_t WorkersOf(const MeshLayout& mesh);
 
+// Whether the job says anything about a pipeline.
+bool WantsStages(const proto::Job& job);
+
 // The axes that the job's annotations and settings mention, in order.
 std::vector<std::string> NamedAxes(const proto::Job& job);
 

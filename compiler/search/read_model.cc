@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
 #include "compiler/annotate.h"
 #include "compiler/job/job.h"
 #include "compiler/pass_pipeline.h"
@@ -199,6 +200,12 @@ class Arranger {
 }  // namespace
 
 absl::StatusOr<Model> ReadSearchModel(const proto::Program& program, const proto::Job& given) {
+  for (const proto::ValueAnnotation& value : given.shard()) {
+    if (!given.meshes().empty() || value.spec().find('@') == std::string::npos) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("--shard '", value.pattern(), "=", value.spec(),
+                     "' names a part of an axis, which needs the axis's size; give a --mesh"));
+  }
   const proto::Job job = ForwardJob(given);
   Workspace workspace;
   ABSL_RETURN_IF_ERROR(workspace.Import(program, job));

@@ -23,7 +23,7 @@ std::string WhyItLost(const Finalist& loser, const Finalist& winner) {
   const Estimate& lost = loser.estimate;
   const Estimate& won = winner.estimate;
   if (!lost.fits) {
-    return absl::StrCat("needs ", FormatBytes(lost.peak_memory_bytes - lost.device_memory_bytes),
+    return absl::StrCat("needs ", FormatBytes(lost.excess_bytes),
                         " more than a device has");
   }
   if (lost.step_seconds <= won.step_seconds) return "about as fast, and no simpler";

@@ -58,6 +58,20 @@ double LowerBound(const Problem& problem) {
   return least;
 }
 
+// The best finalist, or without one the first unpriced job that the compiler takes.
+absl::StatusOr<std::pair<proto::Job, plan::Plan>> CompileWinner(const proto::Program& program,
+                                                                const Finals& finals,
+                                                                const CompileOptions& options) {
+  absl::Status first_refusal;
+  for (const proto::Job& job :
+       finals.finalists.empty() ? finals.unpriced : std::vector{finals.finalists.front().job}) {
+    absl::StatusOr<plan::Plan> plan = Compile(program, job, options);
+    if (plan.ok()) return std::pair(job, *std::move(plan));
+    first_refusal.Update(plan.status());
+  }
+  return first_refusal;
+}
+
 }  // namespace
 
 absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::Job& given,
@@ -89,9 +103,8 @@ absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::
   ABSL_ASSIGN_OR_RETURN(
       Finals finals, search::RunFinals(program, problem, explorer, {deadline.After(1), progress}));
 
-  const proto::Job& found =
-      finals.finalists.empty() ? finals.favourite : finals.finalists.front().job;
-  ABSL_ASSIGN_OR_RETURN(plan::Plan plan, Compile(program, found, options.compile));
+  ABSL_ASSIGN_OR_RETURN(auto winner, CompileWinner(program, finals, options.compile));
+  auto& [found, plan] = winner;
   ABSL_ASSIGN_OR_RETURN(Estimate estimate, EstimatePlan(plan, cluster));
   SearchResult result{.plan = std::move(plan),
                       .estimate = std::move(estimate),

@@ -61,7 +61,7 @@ struct SearchResult {
   int64_t ranked = 0;
   int64_t compiled = 0;
   bool ran_out_of_time = false;
-  // If nothing fits: the fewest devices on which a plan was found that does.
+  // If nothing fits: the fewest devices on which a plan was found that does, on any mesh.
   std::optional<int64_t> least_devices;
   // Candidates that the compiler refused, and why.
   std::vector<std::string> refusals;

@@ -43,7 +43,14 @@ void DeferReblocks(ProgramOp program) {
       source->moveBefore(place);
     }
   };
+  const SectionOp prologue = FindSection(program, "prologue");
+  bool in_prologue = false;
   for (Operation& op : *program.getBody()) {
+    if (auto next = llvm::dyn_cast<SectionOp>(op)) {
+      // In the loop, a copy would be made and kept for each micro-batch.
+      if (in_prologue) pending.clear();
+      in_prologue = next == prologue;
+    }
     Operation* source = op.getNumOperands() == 1 ? op.getOperand(0).getDefiningOp() : nullptr;
     auto reblock = llvm::dyn_cast<ReblockOp>(op);
     // A slice is what outlasts a gathered tensor, so it stays.

@@ -1,5 +1,6 @@
 """Bad input gives the right exit status, a message that names the fault, and no output file."""
 
+import json
 import shutil
 
 import onnx
@@ -107,6 +108,16 @@ def test_unbound_dimension(refused, dynamic_gpt2):
 def test_bad_job_flags(refused, mlp, flags, words):
     message = refused("compile", mlp.model_file, "--mesh", "dp=2,tp=2", *flags)
     assert all(word in message for word in words), message
+
+
+def test_the_plan_does_not_replace_the_cluster_file(mlp, tmp_path):
+    cluster = tmp_path / "cluster.json"
+    compile_plan(mlp.model_file, tmp_path / "model.json")
+    text = json.dumps(json.loads((tmp_path / "model.json").read_text())["cluster"])
+    cluster.write_text(text)
+    with pytest.raises(ApccError, match="cluster.json"):
+        compile_plan(mlp.model_file, cluster, "--cluster", cluster)
+    assert cluster.read_text() == text
 
 
 def test_a_failed_compile_keeps_the_old_plan(mlp, tmp_path):

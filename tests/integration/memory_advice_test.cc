@@ -121,6 +121,11 @@ TEST(MemoryAdviceTest, InferenceGetsNoTrainingFlags) {
               testing::UnorderedElementsAre("--zero 3", "--precision bf16"));
 }
 
+TEST(MemoryAdviceTest, ZeroIsNotAdvisedWithoutRanksToSplitOver) {
+  EXPECT_THAT(ExpectAdviceHolds(Gpt(2048, 64), Job("dp=1,tp=1", 1, kAdam), 0.7),
+              testing::Each(testing::Not(HasSubstr("--zero"))));
+}
+
 TEST(MemoryAdviceTest, SaysByHowMuchAndGivesNoAdviceToAPlanThatFits) {
   const plan::Plan plan = MustCompile(ResidualMlp(4, 8, 512, 512), MakeJob("", {}, kAdam));
   EXPECT_THAT(ExplainWithRoomFor(plan, 1).advice, IsEmpty());

@@ -74,6 +74,20 @@ TEST(SchedulesTest, ZeroBubbleStaysWithinTheMemoryOf1F1B) {
             MustEstimate(EqualStages("ONE_F_ONE_B", 16)).peak_memory_bytes);
 }
 
+TEST(SchedulesTest, ZeroOneKeepsOneCopyOfAWeightForAllMicrobatches) {
+  const proto::Program model = tiny_gpt::BuildModel(
+      {.layers = 4, .width = 1024, .heads = 16, .vocabulary = 64, .sequence = 16});
+  auto first_stage_bytes = [&](int microbatches) {
+    // ZeRO then splits the other dimension, so its gather needs a concat.
+    proto::Job job = MakeJob("pp=2,dp=4,tp=2", {"x=dp,_", "*.c_attn.weight=tp,_"},
+                             Pipeline("GPIPE", microbatches) +
+                                 "optimizer { kind: SGD } zero { stage: 1 } precision: BF16");
+    (*job.mutable_dims())["batch"] = 32;
+    return static_cast<double>(BytesBesideInputs(MustCompile(model, job))[0]);
+  };
+  EXPECT_LT(first_stage_bytes(8), 1.05 * first_stage_bytes(2));
+}
+
 constexpr int64_t kWidth = 16;
 constexpr int64_t kLayerElements = kWidth * kWidth + kWidth;
 

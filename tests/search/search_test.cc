@@ -187,6 +187,10 @@ TEST(SearchTest, WhatDoesNotFitIsToldHowManyDevicesWould) {
   EXPECT_FALSE(found.estimate.fits);
   EXPECT_NEAR(found.estimate.peak_memory_bytes, 4200 * 4200 * 8, 4200 * 4200 * 0.1);
   EXPECT_EQ(found.least_devices, 5);
+
+  proto::Job job = OpenJob(4, "cluster: 'cpu:1x8'" + memory);
+  *job.mutable_meshes() = MakeJob("a=2", {}).meshes();
+  EXPECT_EQ(MustSearch(b.program(), job).least_devices, 5);
 }
 
 TEST(SearchTest, WithNoTimeTheBestForecastIsCompiled) {
@@ -195,6 +199,39 @@ TEST(SearchTest, WithNoTimeTheBestForecastIsCompiled) {
   EXPECT_TRUE(found.ran_out_of_time);
   EXPECT_EQ(found.plan.world_size(), 8);
   EXPECT_FALSE(found.plan.message().job().has_search());
+}
+
+TEST(SearchTest, AGivenStageAsksForAPipeline) {
+  proto::Job job = OpenJob(64, "cluster: 'h100:1x4' modules { pattern: '*.h.3' stage: 1 }");
+  EXPECT_GT(MustSearch(Gpt(4, 256), job).plan.meshes().size(), 1);
+  *job.mutable_meshes() = MakeJob("a=2,b=2", {}).meshes();
+  EXPECT_THAT(MustSearch(Gpt(4, 256), job).layout, HasSubstr("stages along"));
+}
+
+TEST(SearchTest, GivenZeroAndSequenceParallelismGetSomethingToSplit) {
+  // Left alone, the first would be tensor parallel only, and the second data parallel only.
+  const SearchResult zero =
+      MustSearch(Gpt(2, 4096), OpenJob(2, "cluster: 'h100:1x2' zero { stage: 3 }"));
+  EXPECT_THAT(LayoutOf(zero, "transformer.h.0.ln_1.weight").SplitAxes(), ::testing::SizeIs(1));
+  const SearchResult sequence =
+      MustSearch(Gpt(2, 256), OpenJob(512, "cluster: 'h100:1x2' sequence_parallel: 'tp'"));
+  EXPECT_THAT(sequence.estimate.collectives,
+              Contains(Field(&Traffic::kind, proto::REDUCE_SCATTER)));
+}
+
+TEST(SearchTest, WithNoTimeARefusedFavouriteGivesWayToTheNext) {
+  // A forecast cannot know that two layers make no four stages.
+  ProgramBuilder b;
+  const std::string x = Linear(b, "first", b.Input("x", proto::F32, {"batch", 512}), 512, 512);
+  b.Output(MeanSquare(b, Linear(b, "second", b.Op("Tanh", {x}), 512, 512)), "loss");
+  const std::string rest = "cluster: 'h100:1x4' pipeline { axis: 'pp' } search { seconds: 1e-9 }";
+  EXPECT_EQ(MustSearch(b.program(), OpenJob(4096, rest)).plan.meshes().size(), 2);
+}
+
+TEST(SearchTest, APartOfAnAxisNeedsAMesh) {
+  const proto::Job job = OpenJob(8, "cluster: 'h100:1x8'", {"*.c_fc.weight=tp(2@2),_"});
+  EXPECT_THAT(Search(Gpt(2, 256), job).status(),
+              StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("give a --mesh")));
 }
 
 TEST(SearchTest, BadInputFailsAsInACompilation) {

@@ -77,6 +77,7 @@ class CompileCommand : public Command {
     ABSL_ASSIGN_OR_RETURN(const Compiled compiled, model_.CompileModel(console));
     const plan::Plan& plan = compiled.plan;
     ABSL_RETURN_IF_ERROR(CheckOutputPath(plan_path_, WeightFiles(plan)));
+    ABSL_RETURN_IF_ERROR(CheckOutputPath(plan_path_, {std::string(compiled.job.cluster())}));
     ABSL_ASSIGN_OR_RETURN(const Cluster cluster, Cluster::Create(plan.message().cluster()));
     ABSL_ASSIGN_OR_RETURN(const Estimate estimate, EstimatePlan(plan, cluster));
     // Before anything is printed, since a closed pipe ends the process.

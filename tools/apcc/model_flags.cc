@@ -64,7 +64,7 @@ absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {
           {absl::StrCat("the compiler refused ", Counted(std::ssize(found->refusals), "candidate"),
                         ", such as ", found->refusals.front())});
     }
-    if (!found->estimate.fits) return NothingFits(*found);
+    if (!found->estimate.fits) return NothingFits(job, *found);
     job = found->plan.message().job();
     search = *std::move(found);
   }

@@ -25,6 +25,13 @@ std::string NarrowMarginText(const MemoryEstimate& memory, const Cluster& cluste
 
 }  // namespace
 
+absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console) {
+  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, Cluster::Create(plan.message().cluster()));
+  ABSL_ASSIGN_OR_RETURN(const MemoryEstimate memory, ExplainMemory(plan, cluster));
+  if (memory.Tightest().ExcessBytes() > 0) console.Warnings({DoesNotFitText(memory)});
+  return absl::OkStatus();
+}
+
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
                            bool json, Console& console, const Communication* communication,
                            std::string_view search_json) {

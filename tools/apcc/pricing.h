@@ -11,6 +11,9 @@
 
 namespace apcc::cli {
 
+// For a command that prints no estimate.
+absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console);
+
 // With what its memory holds. Also warns if the plan does not fit, and says what would help.
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
                            bool json, Console& console,

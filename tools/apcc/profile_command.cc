@@ -10,6 +10,7 @@
 #include "tools/apcc/command.h"
 #include "tools/apcc/data_flags.h"
 #include "tools/apcc/model_flags.h"
+#include "tools/apcc/pricing.h"
 #include "tools/apcc/session_flags.h"
 
 namespace apcc::cli {
@@ -42,6 +43,7 @@ class ProfileCommand : public Command {
     ABSL_RETURN_IF_ERROR(ApplyFlags());
     model_.WarnOfChangedParameters();
     ABSL_ASSIGN_OR_RETURN(const Compiled compiled, model_.CompileModel(console));
+    ABSL_RETURN_IF_ERROR(WarnIfTooLarge(compiled.plan, console));
     std::vector<std::string> warnings;
     if (measures_) {
       options_.measure = [&] {

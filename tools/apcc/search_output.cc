@@ -61,14 +61,17 @@ std::string SearchJson(const SearchResult& result) {
   return std::move(json).Finish();
 }
 
-absl::Status NothingFits(const SearchResult& result) {
+absl::Status NothingFits(const proto::Job& given, const SearchResult& result) {
   const Estimate& estimate = result.estimate;
   std::string advice =
       "more devices did not help: give more --memory, a lower --precision or a smaller problem, or "
       "fix less";
   if (result.least_devices) {
-    advice = absl::StrCat("the least number of devices on which a plan was found is ",
+    advice = absl::StrCat(given.meshes().empty() ? "" : "without your mesh, ",
+                          "the least number of devices on which a plan was found is ",
                           *result.least_devices);
+  } else if (given.meshes_size() > 1) {
+    advice = "the job's meshes fix the devices, so give them more ranks, or give more --memory";
   } else if (result.ran_out_of_time) {
     advice = "the search ran out of time; give it more --search-seconds, or more devices";
   }

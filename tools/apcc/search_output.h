@@ -15,7 +15,7 @@ std::string SearchText(const SearchResult& result);
 // The same as one object.
 std::string SearchJson(const SearchResult& result);
 // ResourceExhausted, with the smallest memory found and the devices that would do.
-absl::Status NothingFits(const SearchResult& result);
+absl::Status NothingFits(const proto::Job& given, const SearchResult& result);
 
 }  // namespace apcc::cli
 
