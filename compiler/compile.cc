@@ -105,6 +105,7 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
     *message.mutable_job() = WithClusterFileInlined(job, cluster.message());
     *message.mutable_cluster() = cluster.message();
     message.set_model_flops(model_flops);
+    if (program.has_file()) *message.mutable_model_file() = program.file();
     scope = timing.nest("Evaluation");
     ABSL_RETURN_IF_ERROR(evaluation.AddTo(message));
     absl::StatusOr<plan::Plan> plan = plan::Plan::Create(std::move(message));

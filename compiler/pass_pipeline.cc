@@ -12,7 +12,9 @@ namespace apcc {
 void AddForwardPasses(mlir::PassManager& passes, const proto::Job& job) {
   mlir::OpPassManager& program = passes.nest<ProgramOp>();
   program.addPass(createSimplifyPass());
-  program.addPass(createRecognizePass({job.attention() == proto::Job::FUSED}));
+  program.addPass(createRecognizePass(
+      {job.attention() == proto::Job::FUSED && !llvm::is_contained(job.decompose(), "attention"),
+       !llvm::is_contained(job.decompose(), "routed_matmul")}));
   program.addPass(createPrecisionPass({JobToOption(job)}));
 }
 
@@ -46,9 +48,9 @@ void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Clus
   program.addPass(createMergeAttentionPass());
   program.addPass(job.has_bucket_bytes() ? createBucketPass({job.bucket_bytes()})
                                          : createBucketPass());
-  program.addPass(createRematerializePass());
+  if (!job.no_fusion()) program.addPass(createRematerializePass());
   program.addPass(createResolveViewsPass());
-  program.addPass(createFusePass());
+  program.addPass(createFusePass({!job.no_fusion()}));
   program.addPass(createStartupPass());
   program.addPass(
       createSchedulePass({!job.no_overlap(), job.has_communicators() ? job.communicators() : 1}));

@@ -23,7 +23,10 @@ def RecognizePass : ProgramPass<"recognize"> {
     Expects a simplified program without shardings. A mask becomes the comparisons and vectors that
     it is made of. A remark names each attention that stays decomposed, or that reads a dense mask.
   }];
-  let options = [Option<"attention", "attention", "bool", "true", "If false, attention stays as it is">];
+  let options = [
+    Option<"attention", "attention", "bool", "true", "If false, attention stays as it is">,
+    Option<"routing", "routing", "bool", "true", "If false, gathered matrices stay as they are">,
+  ];
 }
 
 def PrecisionPass : ProgramPass<"precision"> {
@@ -220,6 +223,7 @@ def FusePass : ProgramPass<"fuse"> {
     perhaps take the maximum with 0, becomes that `einsum`'s epilogue instead. A bias that is part
     of a larger fusion costs nothing there, and stays.
   }];
+  let options = [Option<"merge", "merge", "bool", "true", "If false, each op is a fusion by itself">];
 }
 
 def SchedulePass : ProgramPass<"schedule"> {

@@ -27,6 +27,13 @@ absl::StatusOr<std::unique_ptr<Task>> Prepare(const Rank& rank,
   if (std::holds_alternative<plan::Collective>(operation)) {
     return rank.transport->Prepare(instruction);
   }
+  if (const auto* custom = std::get_if<plan::Custom>(&operation)) {
+    std::unique_ptr<Task> task =
+        rank.prepare_custom ? rank.prepare_custom(instruction, rank.program.rank) : nullptr;
+    if (task != nullptr) return task;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the custom op ", Quoted(custom->name), " has no kernel; give it one through the C++ API"));
+  }
   if (!CountsFromMicrobatch(instruction)) return rank.backend->PrepareKernel(instruction);
   plan::Instruction shifted = instruction;
   for (Run& run : std::get<plan::Iota>(shifted.operation).values) run.start += microbatch;

@@ -6,6 +6,7 @@
 
 #include "ir/plan/rank_program.h"
 #include "runtime/backend.h"
+#include "runtime/custom_preparer.h"
 #include "runtime/transport/transport.h"
 
 namespace apcc::runtime {
@@ -14,6 +15,7 @@ struct Rank {
   plan::RankProgram program;
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Transport> transport;
+  CustomPreparer prepare_custom;
 };
 
 }  // namespace apcc::runtime

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "runtime/cuda/options.h"
+#include "runtime/custom_preparer.h"
 
 namespace apcc::checkpoint {
 class Resumption;
@@ -64,6 +65,7 @@ struct SessionOptions {
   absl::Duration timeout = absl::Minutes(10);
   // Adds what the caller knows to a step's failure, before the other ranks hear of it. Optional.
   std::function<absl::Status(const absl::Status&)> explain_failure;
+  CustomPreparer prepare_custom;
   // Whether to prepare the plan's evaluation program too, for Session::Evaluate.
   bool evaluates = false;
   // As `explain_failure`, for that program.

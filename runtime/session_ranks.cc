@@ -134,6 +134,7 @@ absl::StatusOr<StartedRanks> StartRanks(const plan::Plan& plan, const SessionOpt
   };
   ABSL_ASSIGN_OR_RETURN(std::vector<Rank> ranks,
                         CreateRanks(plan, specialize, options, started.threads));
+  for (Rank& rank : ranks) rank.prepare_custom = options.prepare_custom;
   const auto prepare_load = [&](const Rank& rank, const plan::Load& load) {
     return PrepareLoad(plan, options, start.initializers, replaced, rank, load);
   };

@@ -93,6 +93,15 @@ void Emit(TopKOp op, const InstructionWriter& w) {
   w.Write(op, Merged(op, RankOf(op) - 1));
 }
 
+void Emit(CustomOp op, const InstructionWriter& w) {
+  proto::Custom& custom = *w.instruction.mutable_custom();
+  custom.set_name(op.getSpec().getOp().str());
+  custom.set_equation(op.getSpec().getEquation().str());
+  custom.set_flops(op.getSpec().getFlops().getValueAsDouble());
+  for (Value input : op.getInputs()) w.Read(input);
+  w.Write(op);
+}
+
 void Emit(WindowOp op, const InstructionWriter& w) {
   proto::Window& window = *w.instruction.mutable_window();
   window.set_kind(op.getKind());
@@ -217,7 +226,7 @@ void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, Instructi
   llvm::TypeSwitch<Operation*>(op)
       .Case<FusionOp, EinsumOp, GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp,
             TopKOp, WindowOp, AttentionOp, AttentionBackwardOp, ScanOp, IotaOp, MicrobatchOp,
-            AccumulatorOp, ReblockOp, CollectiveOp, WaitOp>(
+            AccumulatorOp, ReblockOp, CollectiveOp, WaitOp, CustomOp>(
           [&](auto typed) { Emit(typed, next()); })
       .Case([&](ConcatOp concat) {
         for (auto [i, piece] : llvm::enumerate(concat.getInputs())) {

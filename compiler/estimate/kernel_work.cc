@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/overload.h"
+#include "ir/plan/custom.h"
 #include "ir/plan/footprint.h"
 
 namespace apcc {
@@ -234,6 +235,10 @@ double KernelSeconds(const KernelPrices& prices, const Instruction& instruction)
       },
       [&](const plan::Fused& fused) {
         return prices.MemoryBound(bytes, WorkOfFused(instruction, fused));
+      },
+      [&](const plan::Custom& custom) {
+        const double flops = custom.flops * plan::CustomPoints(instruction).value_or(0);
+        return prices.MemoryBound(bytes, {.elementwise = flops});
       },
       [&](const auto&) { return prices.MemoryBound(bytes); }};
   return std::visit(seconds, instruction.operation);

@@ -67,7 +67,9 @@ double RooflineModel::Seconds(const Instruction& instruction, int64_t rank) cons
   if (std::holds_alternative<Collective>(instruction.operation)) {
     return CollectiveTime(instruction, rank).seconds;
   }
-  if (const proto::Device& device = cluster_.DeviceOf(rank); device.has_cpu()) {
+  // A calibrated CPU knows the costs of apcc's own kernels only.
+  const bool is_custom = std::holds_alternative<plan::Custom>(instruction.operation);
+  if (const proto::Device& device = cluster_.DeviceOf(rank); device.has_cpu() && !is_custom) {
     return CpuKernelSeconds(instruction, device.cpu(),
                             std::min(plan_.world_size(), cluster_.devices_per_node()));
   }

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "compiler/import/custom_operators.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/node_lowering.h"
 #include "compiler/import/operator_table.h"
@@ -47,7 +48,7 @@ std::string OpsetAdvice() {
   return absl::StrCat("export with an opset_version from ", kOldestFullOpset, " to ", kNewestOpset);
 }
 
-absl::Status CheckSupported(const proto::Program& program) {
+absl::Status CheckSupported(const proto::Program& program, const CustomOperators& custom) {
   const int opset = OpsetOf(program);
   if (opset < 1 || opset > kNewestOpset) {
     return absl::UnimplementedError(
@@ -55,6 +56,7 @@ absl::Status CheckSupported(const proto::Program& program) {
   }
   std::map<std::string_view, std::vector<const proto::Node*>> unsupported;
   for (const proto::Node& node : program.nodes()) {
+    if (custom.Has(node.op())) continue;
     const Operator* op = FindOperator(node.op());
     if (op == nullptr || opset < op->oldest_opset) unsupported[node.op()].push_back(&node);
   }
@@ -140,9 +142,10 @@ absl::Status CheckSource(const proto::Parameter& parameter) {
 
 class Lowering {
  public:
-  Lowering(ProgramOp program, ArrayRef<std::string> stopped, LoweredProgram& result)
+  Lowering(ProgramOp program, const CustomOperators& custom, ArrayRef<std::string> stopped, LoweredProgram& result)
       : body_(*program.getBody()),
         b_(program, program.getLoc()),
+        custom_(custom),
         stopped_(stopped),
         result_(result) {}
 
@@ -270,7 +273,8 @@ class Lowering {
   }
 
   absl::Status LowerNode(const proto::Node& node, NodeLowering& lowering) {
-    const Operator& op = *FindOperator(node.op());
+    const bool is_custom = custom_.Has(node.op());
+    const Operator op = is_custom ? Operator{.inputs = "A*"} : *FindOperator(node.op());
     LoweredNode& record = result_.nodes.emplace_back(NameOf(node), FirstOutput(node));
     ABSL_RETURN_IF_ERROR(FindInputs(node, lowering));
     record.inputs = lowering.inputs;
@@ -284,7 +288,7 @@ class Lowering {
 
     Locate(record.name, node.module());
     Operation* previous = body_.empty() ? nullptr : &body_.back();
-    ABSL_ASSIGN_OR_RETURN(Value first, op.lower(lowering));
+    ABSL_ASSIGN_OR_RETURN(Value first, is_custom ? custom_.Lower(node.op(), lowering) : op.lower(lowering));
     ABSL_RETURN_IF_ERROR(lowering.attributes.Check());
     lowering.outputs.front() = first;
     for (Operation& created : llvm::make_range(
@@ -314,6 +318,7 @@ class Lowering {
 
   mlir::Block& body_;
   Builder b_;
+  const CustomOperators& custom_;
   ArrayRef<std::string> stopped_;
   LoweredProgram& result_;
   absl::flat_hash_map<std::string, Named> names_;
@@ -328,14 +333,15 @@ absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
                                             const std::map<std::string, int64_t>& dims,
                                             mlir::MLIRContext& context,
                                             const std::vector<std::string>& stopped) {
-  ABSL_RETURN_IF_ERROR(CheckSupported(program));
+  ABSL_ASSIGN_OR_RETURN(const CustomOperators custom, CustomOperators::Of(program));
+  ABSL_RETURN_IF_ERROR(CheckSupported(program, custom));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, BindInputShapes(program, dims));
   if (program.outputs().empty()) return Invalid("the model has no outputs");
 
   context.getOrLoadDialect<ApccDialect>();
   LoweredProgram result;
   result.module = mlir::ModuleOp::create(MakeLocation(&context, {program.name(), ""}));
-  Lowering lowering(CreateProgram(*result.module), stopped, result);
+  Lowering lowering(CreateProgram(*result.module), custom, stopped, result);
   for (auto [input, shape] : llvm::zip(program.inputs(), shapes)) {
     ABSL_RETURN_IF_ERROR(Within("input " + Quoted(input.name()), lowering.AddInput(input, shape)));
   }

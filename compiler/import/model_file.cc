@@ -1,5 +1,6 @@
 #include "compiler/import/model_file.h"
 
+#include <filesystem>
 #include <limits>
 #include <string_view>
 
@@ -12,6 +13,7 @@
 #include "compiler/import/running_statistics.h"
 #include "compiler/import/weights_file.h"
 #include "support/file.h"
+#include "support/fingerprint.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
 
@@ -29,6 +31,14 @@ absl::Status ResolveWeights(const std::string& path, proto::Parameter& parameter
   return absl::OkStatus();
 }
 
+void RecordFile(const std::string& path, std::string_view bytes, proto::Program& program) {
+  std::error_code ignored;
+  proto::FileRange& file = *program.mutable_file();
+  file.set_path(std::filesystem::absolute(path, ignored).lexically_normal().string());
+  file.set_file_bytes(std::ssize(bytes));
+  file.set_fingerprint(Fingerprint(bytes));
+}
+
 absl::StatusOr<ImportedModel> ReadProgram(const std::string& path, std::string_view bytes) {
   ImportedModel model{.path = path};
   ABSL_RETURN_IF_ERROR(ParseProtoFile(bytes, path, kProgramFormatVersion, model.program));
@@ -43,6 +53,7 @@ absl::StatusOr<ImportedModel> ReadProgram(const std::string& path, std::string_v
     }
   }
   LinkRunningStatistics(model.program);
+  RecordFile(path, bytes, model.program);
   return model;
 }
 
@@ -92,6 +103,7 @@ absl::StatusOr<ImportedModel> ReadModel(const std::string& path) {
   absl::StatusOr<ImportedModel> model = ConvertOnnx(onnx_model, {path, bytes});
   if (!model.ok()) return Prefixed(path, model.status());
   model->path = path;
+  RecordFile(path, bytes, model->program);
   model->training_obstacle = CheckTrainable(*model, proto::Job()).message();
   return model;
 }

@@ -23,6 +23,8 @@ struct ImportedModel {
   proto::Program program;
   // The parameters that were exported with requires_grad=False. A training job must freeze them.
   std::vector<std::string> frozen;
+  // The meshes and annotations that the file itself holds, if any.
+  proto::Job layout;
   // What the user should know about how the file was understood.
   std::vector<std::string> notes;
   // Not empty if the exporter changed the parameters, so that counts of them are not the model's.

@@ -151,6 +151,11 @@ absl::Status ValidateJob(const proto::Job& job) {
   if (!proto::Job::Attention_IsValid(job.attention())) {
     return Invalid("`attention` is ", job.attention(), "; it must be FUSED or UNFUSED");
   }
+  for (const std::string& composite : job.decompose()) {
+    if (composite == "attention" || composite == "routed_matmul") continue;
+    return Invalid("--decompose names ", Quoted(composite),
+                   "; it must be attention or routed_matmul. Other composites always are");
+  }
   if (job.search().has_seconds() && !(job.search().seconds() > 0)) {
     return Invalid("--search-seconds is ", job.search().seconds(), "; it must be positive");
   }

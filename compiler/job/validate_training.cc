@@ -23,6 +23,12 @@ absl::Status ValidateFormula(const proto::Optimizer& optimizer) {
         "there are optimizer settings, but no optimizer; choose one with --optimizer "
         "sgd|momentum|adam|adamw, or with `kind` in the job file");
   }
+  if (kind == Optimizer::NONE &&
+      (optimizer.has_lr() || optimizer.has_weight_decay() || optimizer.has_clip_norm() ||
+       optimizer.has_lr_schedule() || !optimizer.groups().empty())) {
+    return Invalid(
+        "the optimizer none updates nothing, so it takes no learning rate, weight decay or clipping");
+  }
   const bool adam = kind == Optimizer::ADAM || kind == Optimizer::ADAMW;
   const struct {
     std::string_view name;

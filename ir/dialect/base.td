@@ -65,6 +65,17 @@ def AttentionAttr : AttrDef<Apcc_Dialect, "Attention"> {
   }];
 }
 
+def CustomAttr : AttrDef<Apcc_Dialect, "Custom"> {
+  let mnemonic = "custom";
+  let description = [{
+    As CustomOp in proto/program.proto. Each of `gradients` is one of these, or `unit`.
+  }];
+  let parameters = (ins "::mlir::StringAttr":$op, StringRefParameter<>:$equation,
+                        StringRefParameter<>:$whole, "::mlir::FloatAttr":$flops,
+                        "::mlir::ArrayAttr":$gradients);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 // An enum of proto/scalar.proto, printed as its name in lower case.
 class ProtoEnumAttr<string name>
     : Attr<And<[I32Attr.predicate,

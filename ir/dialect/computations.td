@@ -157,6 +157,13 @@ def WindowOp : Computation_Op<"window", "custom<Window>($kind) $inputs",
   }];
 }
 
+// The caller's own.
+
+def CustomOp : Computation_Op<"custom", "qualified($spec) `(` $inputs `)`", ["getOtherFlops"]> {
+  let summary = "An op that the program declares, and whose kernel the caller supplies";
+  let arguments = (ins CustomAttr:$spec, Variadic<Tensor>:$inputs);
+}
+
 // Recognized. No importer makes these, so the oracle checks them against what the model spelled out.
 
 def AttentionOp : Computation_Op<"attention", "qualified($spec) `(` $inputs `)`", ["getMatmulFlops"]> {

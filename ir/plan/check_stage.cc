@@ -262,6 +262,7 @@ class StageChecker {
       case proto::Instruction::kMatmul:
       case proto::Instruction::kScan:
       case proto::Instruction::kTopK:
+      case proto::Instruction::kCustom:
         return absl::OkStatus();
       case proto::Instruction::kGather:
         return CheckOneDimensional(instruction.gather().rows());

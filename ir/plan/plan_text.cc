@@ -204,6 +204,7 @@ class ProgramPrinter {
             [](const Fused& fused) { return Summary(*fused.expression); },
             [&](const MatMul& matmul) { return MatMulDetails(instruction, matmul); },
             [](const TopK& top) { return std::string(top.smallest ? "smallest" : ""); },
+            [](const Custom& custom) { return Printable(custom.name); },
             [](const Window& window) { return WindowDetails(window); },
             [](const Attention& attention) { return AttentionDetails(attention); },
             [](const Scan& scan) {

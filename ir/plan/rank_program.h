@@ -115,6 +115,12 @@ struct TopK {
   bool smallest = false;
 };
 
+struct Custom {
+  std::string name;
+  std::string equation;
+  double flops = 0;
+};
+
 struct Window {
   proto::WindowKind kind = proto::CONVOLVE;
   // Between this rank's stretches of the image and of the windows, so a pad may be negative. An
@@ -209,7 +215,7 @@ struct Collective {
 
 using Operation =
     std::variant<Wait, Load, Fused, MatMul, Gather, ScatterAdd, ScatterMax, RoutedMatMul,
-                 RoutedOuter, TopK, Window, Attention, Scan, Iota, Reblock, Collective>;
+                 RoutedOuter, TopK, Window, Attention, Scan, Iota, Reblock, Collective, Custom>;
 
 struct Instruction {
   Operation operation;

@@ -191,6 +191,9 @@ class Specializer {
         return RoutedOuter{RowsOf(message.routed_outer().rows())};
       case proto::Instruction::kTopK:
         return TopK{message.top_k().smallest()};
+      case proto::Instruction::kCustom:
+        return Custom{std::string(message.custom().name()), std::string(message.custom().equation()),
+                      message.custom().flops()};
       case proto::Instruction::kWindow: {
         const Mesh& mesh = tables_.meshes[message.window().mesh()];
         return LocalWindow(message.window(), mesh, At(mesh));

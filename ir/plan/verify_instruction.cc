@@ -1,10 +1,12 @@
 // What proto/plan.proto demands of each kind of instruction. Kernels rely on it and check nothing.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <variant>
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "ir/plan/custom.h"
 #include "ir/plan/footprint.h"
 #include "ir/plan/view_rules.h"
 #include "support/names/names.h"
@@ -213,6 +215,16 @@ class InstructionVerifier : private ViewRules {
       return BadView(places, "asks for more than the ", values.shape[1], " elements of a row");
     }
     return ExpectDense(places, proto::I64, {values.shape[0], places.shape[1]});
+  }
+
+  absl::Status Check(const Custom& custom) const {
+    ABSL_RETURN_IF_ERROR(ExpectViews(in.size(), 1));
+    if (!(custom.flops >= 0) || std::isinf(custom.flops)) return Violation("its FLOPs are ", custom.flops);
+    for (const auto* views : {&in, &out}) {
+      for (const View& view : *views) ABSL_RETURN_IF_ERROR(ExpectDense(view, view.type, view.shape));
+    }
+    const absl::StatusOr<double> points = CustomPoints(instruction_);
+    return points.ok() ? absl::OkStatus() : Violation(points.status().message());
   }
 
   absl::Status Check(const Window& window) const { return VerifyWindow(*this, window); }

@@ -117,6 +117,10 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
       if (op->getNumResults() != 1 || !active.contains(op->getResult(0))) continue;
       const auto found = terms.find(op->getResult(0));
       if (found == terms.end() && !op->hasAttr(kTrainedAttr)) continue;
+      if (auto custom = llvm::dyn_cast<CustomOp>(op); custom && custom.getSpec().getGradients().empty()) {
+        return op->emitError("the loss depends on a parameter through the custom op '")
+               << custom.getSpec().getOp().getValue() << "', which declares no gradients";
+      }
       b.set_location(op->getLoc());
       Value gradient =
           found == terms.end() ? b.SplatLike(op->getResult(0), 0) : Total(b, found->second);
@@ -140,7 +144,7 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
     for (auto [parameter, gradient] : gradients) {
       b.set_location(parameter.getLoc());
       b.Create<GradientOp>(parameter, gradient);
-      if (settings->output_gradients()) {
+      if (settings->output_gradients() || settings->optimizer().kind() == proto::Optimizer::NONE) {
         b.Output((parameter.getDefiningOp<StateOp>().getName() + ":gradient").str(),
                  scale ? Unscale(b, gradient, scale) : gradient);
       }

@@ -75,8 +75,18 @@ class FusionBuilder {
   SmallVector<Value> inputs_;
 };
 
+void WrapEachOp(mlir::Block& body) {
+  SmallVector<Operation*> ops;
+  llvm::copy_if(llvm::make_pointer_range(body), std::back_inserter(ops), llvm::IsaPred<MapOp, ReduceOp>);
+  for (Operation* op : ops) FusionBuilder(op).Build();
+  EraseUnused(body);
+}
+
 struct FusePass : impl::FusePassBase<FusePass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    if (!merge) return WrapEachOp(*getOperation().getBody());
     SinkWidenings(getOperation());
     EraseUnused(*getOperation().getBody());
     for (const auto& group : FindFusionGroups(getOperation())) FusionBuilder(group).Build();

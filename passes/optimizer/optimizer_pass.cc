@@ -71,15 +71,16 @@ struct OptimizerPass : impl::OptimizerPassBase<OptimizerPass> {
     bool has_given_lr = false;
     for (auto [mesh, verdict] : llvm::zip(meshes, verdicts)) {
       if (mesh.gradients.empty()) continue;
-      const Coefficients coefficients(b, settings, mesh, verdict);
-      if (!std::exchange(has_given_lr, true)) {
-        OutputStatistic(b, plan::kLrStatistic, coefficients.lr());
+      std::optional<Coefficients> coefficients;
+      if (settings.kind() != proto::Optimizer::NONE) coefficients.emplace(b, settings, mesh, verdict);
+      if (coefficients && !std::exchange(has_given_lr, true)) {
+        OutputStatistic(b, plan::kLrStatistic, coefficients->lr());
       }
       SumOfSquares squares(mesh);
       for (GradientOp op : mesh.gradients) {
         Builder named(b.ops(), op.getLoc());
         if (!needs_norm) squares.Add(named, op.getValue());
-        BuildParameterUpdate(named, settings, op, coefficients, verdict);
+        if (coefficients) BuildParameterUpdate(named, settings, op, *coefficients, verdict);
       }
       // Under ZeRO every rank has a term, and the host would have to hear from them all.
       if (!needs_norm) squares.Output(b, /*reduces=*/UsesZero(*given));

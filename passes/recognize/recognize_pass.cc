@@ -20,7 +20,7 @@ struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
     if (attention) FuseAttentions(program);
-    for (EinsumOp einsum : llvm::to_vector(program.getOps<EinsumOp>())) RouteProduct(einsum);
+    if (routing) llvm::for_each(llvm::to_vector(program.getOps<EinsumOp>()), RouteProduct);
     EraseUnused(*program.getBody());
     // Each layer has made its own copy of the positions and indices that all share.
     mlir::IRRewriter rewriter(&getContext());

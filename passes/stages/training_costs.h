@@ -11,7 +11,7 @@ inline constexpr double kAttentionBackward = 2.5;
 
 // The tensors of a parameter's size that the optimizer keeps.
 inline int OptimizerSlots(proto::Optimizer::Kind kind) {
-  if (kind == proto::Optimizer::SGD) return 0;
+  if (kind == proto::Optimizer::SGD || kind == proto::Optimizer::NONE) return 0;
   return kind == proto::Optimizer::MOMENTUM ? 1 : 2;
 }
 

@@ -121,6 +121,11 @@ std::vector<FlagGroup> JobFlags::Declare() {
                       "Outputs and inner values for the plan to give. A training plan otherwise "
                       "gives only its loss. Repeatable"},
                      keep_outputs_)}},
+      {"FOR ANOTHER EXECUTOR",
+       {SwitchFlag({"--no-fusion", "", "Make each map and reduction a kernel by itself"}, no_fusion_),
+        RepeatedFlag({"--decompose", "attention|routed_matmul",
+                      "Leave this composite as the ops that it is made of. Repeatable"},
+                     decomposed_)}},
       training_.DeclareProblem(),
       training_.DeclareOptimizer(),
       savings_.Declare(),
@@ -148,6 +153,8 @@ absl::StatusOr<proto::Job> JobFlags::Job() const {
   if (!sequence_parallel_.empty()) job.set_sequence_parallel(sequence_parallel_);
   if (bucket_bytes_) job.set_bucket_bytes(*bucket_bytes_);
   if (no_overlap_) job.set_no_overlap(true);
+  if (no_fusion_) job.set_no_fusion(true);
+  for (const std::string& composite : decomposed_) job.add_decompose(composite);
   cluster_.Apply(job);
   if (const absl::Status status = ValidateJob(job); !status.ok()) {
     return Invalid(

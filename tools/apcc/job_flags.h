@@ -59,6 +59,8 @@ class JobFlags {
   std::string attention_;
   std::optional<int64_t> bucket_bytes_;
   bool no_overlap_ = false;
+  bool no_fusion_ = false;
+  std::vector<std::string> decomposed_;
   bool search_ = false;
   std::optional<double> search_seconds_;
 

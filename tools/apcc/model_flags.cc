@@ -2,10 +2,9 @@
 
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/import/model_file.h"
+#include "compiler/import/model_job.h"
 #include "tools/apcc/search_output.h"
 
 namespace apcc::cli {
@@ -29,15 +28,10 @@ absl::StatusOr<Problem> ModelFlags::Load(Console& console) const {
   ABSL_ASSIGN_OR_RETURN(proto::Job job, job_.Job());
   ABSL_ASSIGN_OR_RETURN(ImportedModel model, ReadModel(model_path_));
   console.Notes(model.notes);
-  if (job.has_optimizer()) {
-    ABSL_RETURN_IF_ERROR(CheckTrainable(model, job));
-    console.Notes(model.training_notes);
-    // A job that was exported from a plan has them already.
-    const absl::flat_hash_set<std::string> listed(job.freeze().begin(), job.freeze().end());
-    for (const std::string& name : model.frozen) {
-      if (!listed.contains(name)) job.add_freeze(name);
-    }
-  } else if (counts_parameters_ && !model.changed_parameters.empty()) {
+  std::vector<std::string> notes;
+  ABSL_ASSIGN_OR_RETURN(job, JobForModel(model, std::move(job), notes));
+  console.Notes(notes);
+  if (!job.has_optimizer() && counts_parameters_ && !model.changed_parameters.empty()) {
     console.Warnings({"the counts are those of the file, in which " + model.changed_parameters});
   }
   return Problem{std::move(model.program), std::move(job)};
