@@ -4,11 +4,12 @@ BAZEL := tools/bazel.sh
 PYTHON := tools/python.sh
 TARGETS := //...
 PEFT := build/peft
+SITE := build/site
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
   bench-compile bench-pipeline bench-calibration bench-published bench-search \
-  bench-search-measured cuda-checks gpu-bundle install \
+  bench-search-measured cuda-checks gpu-bundle install package test-package \
   lint tidy format compile_commands.json
 
 help: ## List the targets
@@ -75,8 +76,15 @@ bench-search-measured: build ## Run what --auto chooses for 2 CPU ranks beside h
 gpu-bundle: ## Write dist/gpu-bundle, which checks and times apcc on a machine with a GPU
 	@tools/gpu_bundle/build.sh
 
-install: build ## Copy a relocatable tree to PREFIX=DIR
-	tools/install.sh "$$PREFIX" bazel-bin/tools/apcc/apcc bazel-bin/tools/apcc-opt/apcc-opt
+install: ## Copy a relocatable tree to PREFIX=DIR
+	@tools/package/run.sh install "$$PREFIX"
+
+package: ## Write a tarball of that tree, and a wheel, to dist
+	@tools/package/run.sh pack dist
+
+test-package: package ## Test the tarball and the wheel as their users would
+	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(SITE) dist/apcc-*.whl
+	$(PYTHON) -m pytest tests/package -o 'pythonpath=$(SITE) .'
 
 lint: ## Check formatting, Python types, and everything that clang-tidy checks
 	@tools/lint/style.sh check

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <tuple>
 #include <utility>
 
@@ -86,6 +87,23 @@ absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job,
   ABSL_ASSIGN_OR_RETURN(placements[0].program, specialize(job.rank()));
   job.ReportProgress("setting up NCCL");
   return cuda::CreateRanks(std::move(placements), job.size(), job.peers, options);
+}
+
+absl::StatusOr<std::vector<Rank>> CreateOwnGpuRank(const plan::Plan& plan, const OwnRank& own,
+                                                   uint64_t seed, Specializer specialize,
+                                                   const cuda::Options& options) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> facts,
+                        own.peers->AllGather(absl::StrCat(HashOf(plan), " ", seed)));
+  if (const auto other = std::ranges::adjacent_find(facts, std::not_equal_to());
+      other != facts.end()) {
+    const int64_t rank = other - facts.begin();
+    return absl::InvalidArgumentError(
+        absl::StrCat("ranks ", rank, " and ", rank + 1, " disagree on the plan or the seed"));
+  }
+  std::vector<cuda::Placement> placements(1);
+  placements[0].device = own.device;
+  ABSL_ASSIGN_OR_RETURN(placements[0].program, specialize(own.rank));
+  return cuda::CreateRanks(std::move(placements), plan.world_size(), *own.peers, options);
 }
 
 }  // namespace apcc::runtime

@@ -34,6 +34,11 @@ absl::StatusOr<std::vector<Rank>> CreateGpuRank(const launch::Job& job,
                                                 Specializer specialize,
                                                 const cuda::Options& options);
 
+// Fails on all ranks unless they have the same plan and seed.
+absl::StatusOr<std::vector<Rank>> CreateOwnGpuRank(const plan::Plan& plan, const OwnRank& own,
+                                                   uint64_t seed, Specializer specialize,
+                                                   const cuda::Options& options);
+
 }  // namespace apcc::runtime
 
 #endif  // APCC_RUNTIME_JOB_RANK_H_

@@ -93,6 +93,7 @@ std::vector<TensorSpec> InputSpecs(const plan::Plan& plan) {
 struct Session::Data {
   plan::Plan plan;
   const launch::Job* job = nullptr;
+  std::optional<OwnRank> own_rank;
   StartedRanks ranks;
   // By index in Plan.tensors.
   std::vector<ShardedTensor> tensors;
@@ -112,6 +113,16 @@ struct Session::Data {
   Executor& executor() const { return *ranks.executor; }
   Collector collector() const { return {tensors, job}; }
   const proto::Tensor& Message(int index) const { return plan.message().tensors(index); }
+
+  absl::StatusOr<Tensor> Collect(absl::Span<const ShardedTensor> among, int index) const {
+    if (!own_rank) return Collector(among, job).Collect(index);
+    Tensor own;
+    if (among[index].IsOwnedBy(own_rank->rank)) {
+      ABSL_ASSIGN_OR_RETURN(own, among[index].ReadShard(own_rank->rank));
+    }
+    ABSL_ASSIGN_OR_RETURN(std::vector<std::string> shards, own_rank->peers->AllGather(own.bytes));
+    return among[index].Assemble([&](int64_t rank) { return std::move(shards[rank]); });
+  }
 
   void IndexTensors() {
     for (int i = 0; i < std::ssize(tensors); ++i) {
@@ -226,7 +237,7 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 absl::StatusOr<Session> Session::Create(const plan::Plan& plan, const SessionOptions& options) {
-  auto data = std::make_unique<Data>(Data{plan, options.job});
+  auto data = std::make_unique<Data>(Data{plan, options.job, options.own_rank});
   ABSL_ASSIGN_OR_RETURN(data->ranks, StartRanks(plan, options));
   data->tensors = PlaceTensors(plan, data->executor().ranks());
   data->IndexTensors();
@@ -283,7 +294,7 @@ absl::StatusOr<Tensor> Session::ReadEvaluated(std::string_view name) const {
   const auto& tensors = data_->ranks.evaluation->message().tensors();
   for (int i = 0; i < tensors.size(); ++i) {
     if (IsOutput(tensors[i]) && tensors[i].name() == name) {
-      return Collector(data_->evaluation_tensors, data_->job).Collect(i);
+      return data_->Collect(data_->evaluation_tensors, i);
     }
   }
   return absl::NotFoundError(absl::StrCat("evaluation has no output ", Quoted(name)));
@@ -296,7 +307,7 @@ absl::StatusOr<Tensor> Session::ReadTensor(std::string_view name) const {
 
 absl::StatusOr<Tensor> Session::ReadTensorAt(int index) const {
   ABSL_RETURN_IF_ERROR(data_->CheckReadable(index));
-  return data_->collector().Collect(index);
+  return data_->Collect(data_->tensors, index);
 }
 
 absl::Status Session::WriteTensorAt(int index, const TensorView& values) {

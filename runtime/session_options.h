@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "runtime/cuda/options.h"
 #include "runtime/custom_preparer.h"
+#include "runtime/peers.h"
 
 namespace apcc::checkpoint {
 class Resumption;
@@ -34,10 +35,20 @@ struct Hyperparameters {
   std::optional<double> final_lr_ratio;
 };
 
+// The one rank that this process runs, where the caller has started the processes itself.
+struct OwnRank {
+  int64_t rank = 0;
+  int device = 0;
+  // It must outlast the session.
+  Peers* peers = nullptr;
+};
+
 struct SessionOptions {
   // The job of which this process is one rank, or null to run all ranks here. It must outlast the
   // session.
   const launch::Job* job = nullptr;
+  // In place of a job, and only with CUDA. All ranks then get the tensors that they read.
+  std::optional<OwnRank> own_rank;
   // With CUDA and no job, rank r takes GPU r.
   BackendKind backend = BackendKind::kCpu;
   // `timeout` and `poison_memory` below replace those in here.

@@ -76,6 +76,8 @@ absl::StatusOr<std::vector<Rank>> CreateRanks(const plan::Plan& plan, Specialize
   cuda::Options cuda = options.cuda;
   cuda.timeout = options.timeout;
   cuda.poison_memory = options.poison_memory;
+  if (options.own_rank)
+    return CreateOwnGpuRank(plan, *options.own_rank, options.seed, specialize, cuda);
   return job == nullptr ? CreateLocalGpuRanks(plan, specialize, cuda)
                         : CreateGpuRank(*job, bytes_of, specialize, cuda);
 }

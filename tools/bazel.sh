@@ -6,7 +6,8 @@ tools=$(cd "$(dirname "$0")" && pwd)
 bazel_env=$("$tools/env.sh" bazel)
 APCC_BUILD_ENV=$("$tools/env.sh" build)
 APCC_MPI_ENV=$("$tools/env.sh" mpi)
-export APCC_BUILD_ENV APCC_MPI_ENV JAVA_HOME=$bazel_env/lib/jvm
+APCC_PACKAGE_ENV=$("$tools/env.sh" package)
+export APCC_BUILD_ENV APCC_MPI_ENV APCC_PACKAGE_ENV JAVA_HOME=$bazel_env/lib/jvm
 
 cache=${bazel_env%/env/*}
 rc=$cache/bazelrc

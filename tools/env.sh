@@ -3,7 +3,7 @@
 # The folder is named after the file's hash, so clones share it and an edit makes a new one.
 set -euo pipefail
 
-name=${1:?usage: env.sh bazel|build|mpi|reference|tidy}
+name=${1:?usage: env.sh NAME, which is a file in third_party/env without its ending}
 file=$(cd "$(dirname "$0")/.." && pwd)/third_party/env/$name.yml
 cache=${APCC_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/apcc}
 prefix=$cache/env/$name-$(sha256sum <"$file" | cut -c1-12)

@@ -142,7 +142,8 @@ absl::Status CheckSource(const proto::Parameter& parameter) {
 
 class Lowering {
  public:
-  Lowering(ProgramOp program, const CustomOperators& custom, ArrayRef<std::string> stopped, LoweredProgram& result)
+  Lowering(ProgramOp program, const CustomOperators& custom, ArrayRef<std::string> stopped,
+           LoweredProgram& result)
       : body_(*program.getBody()),
         b_(program, program.getLoc()),
         custom_(custom),
@@ -288,7 +289,8 @@ class Lowering {
 
     Locate(record.name, node.module());
     Operation* previous = body_.empty() ? nullptr : &body_.back();
-    ABSL_ASSIGN_OR_RETURN(Value first, is_custom ? custom_.Lower(node.op(), lowering) : op.lower(lowering));
+    ABSL_ASSIGN_OR_RETURN(Value first,
+                          is_custom ? custom_.Lower(node.op(), lowering) : op.lower(lowering));
     ABSL_RETURN_IF_ERROR(lowering.attributes.Check());
     lowering.outputs.front() = first;
     for (Operation& created : llvm::make_range(

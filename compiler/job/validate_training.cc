@@ -27,7 +27,8 @@ absl::Status ValidateFormula(const proto::Optimizer& optimizer) {
       (optimizer.has_lr() || optimizer.has_weight_decay() || optimizer.has_clip_norm() ||
        optimizer.has_lr_schedule() || !optimizer.groups().empty())) {
     return Invalid(
-        "the optimizer none updates nothing, so it takes no learning rate, weight decay or clipping");
+        "the optimizer none updates nothing, so it takes no learning rate, weight decay or "
+        "clipping");
   }
   const bool adam = kind == Optimizer::ADAM || kind == Optimizer::ADAMW;
   const struct {

@@ -81,8 +81,7 @@ const std::vector<Balance>& Explorer::BalancesOf(int64_t stages) {
       problem_.model.stretches, stages,
       cluster.PeakFlops(MainType(problem_.model)) / cluster.DeviceOf(0).memory_bytes_per_second());
   // The compiler can cut at more places than these, and says if it cannot.
-  const bool must_cut =
-      WantsStages(problem_.job) || problem_.job.meshes_size() > 1;
+  const bool must_cut = WantsStages(problem_.job) || problem_.job.meshes_size() > 1;
   if (entry->second.empty() && must_cut)
     entry->second.push_back({.time = static_cast<double>(stages)});
   return entry->second;

@@ -111,8 +111,7 @@ std::vector<MeshLayout> MeshShapes(const proto::Job& job, int64_t devices, int64
   // An axis that the user asks for has one rank only if it must.
   auto idle = [&](const MeshLayout& mesh) {
     return std::ranges::count_if(mesh, [&](const MeshAxis& axis) {
-      return axis.size == 1 &&
-             (!axis.name.empty() || (axis.holds_stages && WantsStages(job)));
+      return axis.size == 1 && (!axis.name.empty() || (axis.holds_stages && WantsStages(job)));
     });
   };
   if (sized.empty()) return {};

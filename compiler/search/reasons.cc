@@ -23,8 +23,7 @@ std::string WhyItLost(const Finalist& loser, const Finalist& winner) {
   const Estimate& lost = loser.estimate;
   const Estimate& won = winner.estimate;
   if (!lost.fits) {
-    return absl::StrCat("needs ", FormatBytes(lost.excess_bytes),
-                        " more than a device has");
+    return absl::StrCat("needs ", FormatBytes(lost.excess_bytes), " more than a device has");
   }
   if (lost.step_seconds <= won.step_seconds) return "about as fast, and no simpler";
   const bool recomputes = loser.job.recompute() != proto::RECOMPUTE_NONE &&

@@ -26,14 +26,16 @@ constexpr int kReadsPerCompile = 6;
 // Shares out the job's bound on the time, if it has one.
 class Deadline {
  public:
-  explicit Deadline(const proto::Search& settings)
+  Deadline(const proto::Search& settings, std::function<bool()> is_cancelled)
       : allowed_(settings.has_seconds() ? absl::Seconds(settings.seconds())
-                                        : absl::InfiniteDuration()) {}
+                                        : absl::InfiniteDuration()),
+        is_cancelled_(std::move(is_cancelled)) {}
 
   // From now on, so many times the time until now is kept for the end.
   void Reserve(int times) { allowed_ -= times * (absl::Now() - start_); }
   std::function<bool()> After(double share) {
     return [this, share] {
+      if (is_cancelled_ && is_cancelled_()) return true;
       if (allowed_ == absl::InfiniteDuration() || absl::Now() - start_ < share * allowed_)
         return false;
       has_passed_ = true;
@@ -45,6 +47,7 @@ class Deadline {
  private:
   absl::Time start_ = absl::Now();
   absl::Duration allowed_;
+  std::function<bool()> is_cancelled_;
   std::atomic<bool> has_passed_ = false;
 };
 
@@ -67,6 +70,7 @@ absl::StatusOr<std::pair<proto::Job, plan::Plan>> CompileWinner(const proto::Pro
        finals.finalists.empty() ? finals.unpriced : std::vector{finals.finalists.front().job}) {
     absl::StatusOr<plan::Plan> plan = Compile(program, job, options);
     if (plan.ok()) return std::pair(job, *std::move(plan));
+    if (absl::IsCancelled(plan.status())) return plan.status();
     first_refusal.Update(plan.status());
   }
   return first_refusal;
@@ -77,7 +81,7 @@ absl::StatusOr<std::pair<proto::Job, plan::Plan>> CompileWinner(const proto::Pro
 absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::Job& given,
                                     const SearchOptions& options) {
   proto::Job job = given;
-  Deadline deadline(*job.mutable_search());
+  Deadline deadline(*job.mutable_search(), options.compile.should_stop);
   ABSL_RETURN_IF_ERROR(ValidateJob(job));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   int64_t ranks = 0;

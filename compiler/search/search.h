@@ -33,7 +33,7 @@ struct SearchOptions {
   std::function<void(const SearchProgress&)> progress;
   // If nothing fits, also searches larger clusters of the same kind.
   bool find_least_devices = true;
-  // For the plan that wins.
+  // For the plan that wins. Its `should_stop` ends the search too, and any thread may ask it.
   CompileOptions compile;
 };
 

@@ -8,7 +8,8 @@ namespace {
 
 absl::StatusOr<LetterSizes> SizesOf(CustomOp op) {
   std::vector<Shape> shapes;
-  for (Value input : op.getInputs()) shapes.emplace_back(ShapeOf(input).begin(), ShapeOf(input).end());
+  for (Value input : op.getInputs())
+    shapes.emplace_back(ShapeOf(input).begin(), ShapeOf(input).end());
   shapes.emplace_back(ShapeOf(op).begin(), ShapeOf(op).end());
   return BindLetters(std::string_view(op.getSpec().getEquation()), shapes);
 }

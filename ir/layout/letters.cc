@@ -37,8 +37,8 @@ absl::StatusOr<LetterSizes> BindLetters(absl::Span<const std::string_view> terms
   LetterSizes sizes;
   for (size_t i = 0; i < terms.size(); ++i) {
     if (terms[i].size() != shapes[i].size()) {
-      return absl::InvalidArgumentError(absl::StrCat("the term '", terms[i], "' stands for a tensor of ",
-                                                     shapes[i].size(), " dimensions"));
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the term '", terms[i], "' stands for a tensor of ", shapes[i].size(), " dimensions"));
     }
     for (size_t d = 0; d < terms[i].size(); ++d) {
       const int64_t known = sizes.try_emplace(terms[i][d], shapes[i][d]).first->second;

@@ -51,7 +51,7 @@ std::string OperationName(const Instruction& instruction, int64_t rank) {
                             [](const RoutedMatMul&) { return "routed_matmul"; },
                             [](const RoutedOuter&) { return "routed_outer"; },
                             [](const TopK&) { return "top_k"; },
-[](const Custom&) { return "custom"; },
+                            [](const Custom&) { return "custom"; },
                             [](const Window& window) {
                               return absl::AsciiStrToLower(proto::WindowKind_Name(window.kind));
                             },

@@ -192,8 +192,8 @@ class Specializer {
       case proto::Instruction::kTopK:
         return TopK{message.top_k().smallest()};
       case proto::Instruction::kCustom:
-        return Custom{std::string(message.custom().name()), std::string(message.custom().equation()),
-                      message.custom().flops()};
+        return Custom{std::string(message.custom().name()),
+                      std::string(message.custom().equation()), message.custom().flops()};
       case proto::Instruction::kWindow: {
         const Mesh& mesh = tables_.meshes[message.window().mesh()];
         return LocalWindow(message.window(), mesh, At(mesh));

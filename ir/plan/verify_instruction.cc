@@ -219,9 +219,11 @@ class InstructionVerifier : private ViewRules {
 
   absl::Status Check(const Custom& custom) const {
     ABSL_RETURN_IF_ERROR(ExpectViews(in.size(), 1));
-    if (!(custom.flops >= 0) || std::isinf(custom.flops)) return Violation("its FLOPs are ", custom.flops);
+    if (!(custom.flops >= 0) || std::isinf(custom.flops))
+      return Violation("its FLOPs are ", custom.flops);
     for (const auto* views : {&in, &out}) {
-      for (const View& view : *views) ABSL_RETURN_IF_ERROR(ExpectDense(view, view.type, view.shape));
+      for (const View& view : *views)
+        ABSL_RETURN_IF_ERROR(ExpectDense(view, view.type, view.shape));
     }
     const absl::StatusOr<double> points = CustomPoints(instruction_);
     return points.ok() ? absl::OkStatus() : Violation(points.status().message());

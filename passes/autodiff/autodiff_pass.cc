@@ -117,7 +117,8 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
       if (op->getNumResults() != 1 || !active.contains(op->getResult(0))) continue;
       const auto found = terms.find(op->getResult(0));
       if (found == terms.end() && !op->hasAttr(kTrainedAttr)) continue;
-      if (auto custom = llvm::dyn_cast<CustomOp>(op); custom && custom.getSpec().getGradients().empty()) {
+      if (auto custom = llvm::dyn_cast<CustomOp>(op);
+          custom && custom.getSpec().getGradients().empty()) {
         return op->emitError("the loss depends on a parameter through the custom op '")
                << custom.getSpec().getOp().getValue() << "', which declares no gradients";
       }

@@ -77,7 +77,8 @@ class FusionBuilder {
 
 void WrapEachOp(mlir::Block& body) {
   SmallVector<Operation*> ops;
-  llvm::copy_if(llvm::make_pointer_range(body), std::back_inserter(ops), llvm::IsaPred<MapOp, ReduceOp>);
+  llvm::copy_if(llvm::make_pointer_range(body), std::back_inserter(ops),
+                llvm::IsaPred<MapOp, ReduceOp>);
   for (Operation* op : ops) FusionBuilder(op).Build();
   EraseUnused(body);
 }

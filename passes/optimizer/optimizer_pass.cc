@@ -72,7 +72,8 @@ struct OptimizerPass : impl::OptimizerPassBase<OptimizerPass> {
     for (auto [mesh, verdict] : llvm::zip(meshes, verdicts)) {
       if (mesh.gradients.empty()) continue;
       std::optional<Coefficients> coefficients;
-      if (settings.kind() != proto::Optimizer::NONE) coefficients.emplace(b, settings, mesh, verdict);
+      if (settings.kind() != proto::Optimizer::NONE)
+        coefficients.emplace(b, settings, mesh, verdict);
       if (coefficients && !std::exchange(has_given_lr, true)) {
         OutputStatistic(b, plan::kLrStatistic, coefficients->lr());
       }

@@ -3,7 +3,23 @@
 from collections.abc import Sequence
 
 
-class ExportError(Exception):
+class Error(Exception):
+    """Any failure of apcc's."""
+
+
+class InputError(Error, ValueError):
+    """A model, a setting or a tensor that apcc refuses. Nothing has changed."""
+
+
+class RunError(Error, RuntimeError):
+    """A compilation or a step that failed, as for lack of memory."""
+
+
+class PlanWarning(UserWarning):
+    """The plan runs, but may not be what was meant."""
+
+
+class ExportError(Error):
     """The model cannot be written as a file that trains as it does in PyTorch."""
 
 

@@ -1,4 +1,5 @@
-// Takes the place of ranks.cc in a build that has none of NVIDIA's headers.
+// Takes the place of ranks.cc and callers_gpu.cc in a build that has none of NVIDIA's headers.
+#include "runtime/cuda/callers_gpu.h"
 #include "runtime/cuda/ranks.h"
 
 namespace apcc::cuda {
@@ -15,6 +16,10 @@ absl::Status NotBuilt() {
 absl::StatusOr<int> CountDevices() { return NotBuilt(); }
 
 absl::StatusOr<DeviceSummary> DescribeDevice(int /*ordinal*/) { return NotBuilt(); }
+
+absl::StatusOr<std::unique_ptr<CallersGpu>> CallersGpu::Open(int /*device*/, void* /*stream*/) {
+  return NotBuilt();
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): ranks.cc takes them over.
 absl::StatusOr<std::vector<runtime::Rank>> CreateRanks(std::vector<Placement> /*placements*/,

@@ -3,128 +3,91 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <memory>
 #include <new>
 #include <utility>
 
-#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "support/names/names.h"
-#include "tools/apcc/command.h"
-#include "tools/apcc/version.h"
+#include "apcc/commands.h"
+#include "tools/apcc/completion.h"
 
 namespace apcc::cli {
 namespace {
+
+using api::FlagInfo;
 
 constexpr char kSummary[] =
     "apcc compiles a model written for one device into a plan for many, and runs it.";
 constexpr char kExamples[] = R"(Examples:
   apcc compile model.onnx --mesh dp=4 --shard 'x=dp,_' --optimizer adamw -o model.plan
   apcc run model.plan --data train.safetensors --steps 100
+  source <(apcc --completion bash)
 
 `apcc COMMAND --help` lists a command's flags.
 Exit status: 0 success; 1 a check, a verification or a run failed; 2 bad input or usage.)";
 
 // A command as the parser knows it.
 struct Entry {
-  std::unique_ptr<Command> command;
   CLI::App* app = nullptr;
-  std::vector<std::pair<Flag, CLI::Option*>> flags;
+  std::vector<std::pair<FlagInfo, CLI::Option*>> flags;
 };
 
-CLI::Option* AddOption(CLI::App& app, const Flag& flag) {
-  const FlagText& text = flag.text;
-  if (flag.kind == Flag::Kind::kSwitch) {
-    return app.add_flag(text.name, text.help)->disable_flag_override();
+CLI::Option* AddOption(CLI::App& app, const FlagInfo& flag) {
+  const std::string names = flag.short_name.empty() ? flag.name : flag.short_name + "," + flag.name;
+  if (flag.value.empty() && flag.name.starts_with('-')) {
+    return app.add_flag(names, flag.help)->disable_flag_override();
   }
-  CLI::Option* option = app.add_option(text.name, CLI::callback_t(), text.help);
-  option->type_name(text.value)->expected(1)->allow_extra_args(false);
-  // Repeats are counted in SetFlag, to word the error.
+  CLI::Option* option = app.add_option(names, CLI::callback_t(), flag.help);
+  option->type_name(flag.value)->expected(1)->allow_extra_args(false);
+  // The command counts repeats, and words the error.
   if (option->nonpositional()) option->take_all();
   return option;
 }
 
-Entry AddCommand(CLI::App& parent, std::unique_ptr<Command> command) {
-  Command::Usage usage = command->Declare();
-  Entry entry{std::move(command), parent.add_subcommand(usage.name, usage.summary)};
-  entry.app->group("COMMANDS")->footer(absl::StrCat("Examples:", usage.examples));
-  std::string synopsis = absl::StrCat("Usage: apcc ", usage.name);
-  for (FlagGroup& group : usage.flags) {
-    for (Flag& flag : group.flags) {
-      CLI::Option* option = AddOption(*entry.app, flag)->group(group.title);
-      if (flag.kind == Flag::Kind::kRequired) {
-        const std::string& name = flag.text.name;
-        absl::StrAppend(&synopsis, " ", name.substr(0, name.find(',')),
-                        flag.text.value.empty() ? "" : " ", flag.text.value);
-      }
-      entry.flags.emplace_back(std::move(flag), option);
-    }
+Entry AddCommand(CLI::App& parent, const api::CommandInfo& command) {
+  Entry entry{parent.add_subcommand(command.name, command.summary)};
+  entry.app->group("COMMANDS")->footer(absl::StrCat("Examples:", command.examples));
+  std::string synopsis = absl::StrCat("Usage: apcc ", command.name);
+  for (const FlagInfo& flag : command.flags) {
+    entry.flags.emplace_back(flag, AddOption(*entry.app, flag)->group(flag.group));
+    if (!flag.required) continue;
+    absl::StrAppend(&synopsis, " ", flag.short_name.empty() ? flag.name : flag.short_name,
+                    flag.value.empty() ? "" : " ", flag.value);
   }
   entry.app->usage(synopsis + " [OPTIONS]");
   return entry;
 }
 
-template <typename... Parts>
-absl::Status Misuse(const Entry& entry, const Parts&... parts) {
-  return absl::InvalidArgumentError(
-      absl::StrCat(parts..., "\nSee `apcc ", entry.app->get_name(), " --help`."));
-}
-
-absl::Status RefuseExtras(const Entry& entry) {
+api::Flags FlagsOf(const Entry& entry) {
+  api::Flags flags;
   std::vector<std::string> extras = entry.app->remaining();
   std::erase(extras, "--");
-  if (extras.empty()) return absl::OkStatus();
   // The value of an unknown flag is left over too, or displaces a file, so flags are blamed first.
   const auto unknown =
       std::ranges::find_if(extras, [](const auto& s) { return s.starts_with('-'); });
-  if (unknown == extras.end()) {
-    return Misuse(entry, "unexpected argument ", Quoted(extras.front()),
-                  "; a flag takes one value, and a pattern needs quotes");
-  }
-  const std::string name = unknown->substr(0, unknown->find('='));
-  std::vector<std::string> known;
+  if (unknown != extras.end()) return {{unknown->substr(0, unknown->find('=')), ""}};
+  if (!extras.empty()) return {{"", extras.front()}};
   for (const auto& [flag, option] : entry.flags) {
-    if (option->nonpositional()) known.push_back(option->get_name());
-  }
-  return Misuse(entry, "apcc ", entry.app->get_name(), " has no flag ", Quoted(name),
-                DidYouMean(name, known, kTypoEdits));
-}
-
-absl::Status SetFlag(const Entry& entry, const Flag& flag, const CLI::Option& option) {
-  const std::string name = option.get_name();
-  if (option.count() == 0 && flag.kind == Flag::Kind::kRequired) {
-    return Misuse(entry, name, " is required");
-  }
-  const bool repeats = flag.kind == Flag::Kind::kRepeated || flag.kind == Flag::Kind::kSwitch;
-  if (option.count() > 1 && !repeats) return Misuse(entry, name, " is given more than once");
-  for (const std::string& value : option.results()) {
-    // The parser gives a flag whatever follows it, even another flag.
-    if (option.nonpositional() && value.starts_with("--")) {
-      return Misuse(entry, name, " needs a value");
+    const bool is_switch = flag.value.empty() && option->nonpositional();
+    for (const std::string& value : option->results()) {
+      flags.emplace_back(flag.name, is_switch ? "" : value);
     }
-    const absl::Status status = flag.set(value);
-    if (!status.ok()) return Misuse(entry, name, ": ", status.message());
   }
-  return absl::OkStatus();
+  return flags;
 }
 
-absl::Status Dispatch(const CLI::App& app, const std::vector<Entry>& entries, Console& console) {
+absl::Status Dispatch(const CLI::App& app, const std::vector<Entry>& entries, std::ostream& out,
+                      std::ostream& err) {
   const auto entry = std::ranges::find_if(entries, [](const Entry& e) { return e.app->parsed(); });
   const std::vector<std::string> extras = app.remaining();
-  if (entry == entries.end() || !extras.empty()) {
-    const std::string names = absl::StrJoin(
-        entries, ", ", [](std::string* out, const Entry& e) { out->append(e.app->get_name()); });
-    return absl::InvalidArgumentError(
-        absl::StrCat(extras.empty() ? "there is no command"
-                                    : absl::StrCat(Quoted(extras.front()), " is not a command"),
-                     "; start with one of ", names, "\nSee `apcc --help`."));
-  }
-  ABSL_RETURN_IF_ERROR(RefuseExtras(*entry));
-  for (const auto& [flag, option] : entry->flags) {
-    ABSL_RETURN_IF_ERROR(SetFlag(*entry, flag, *option));
-  }
-  return entry->command->Run(console);
+  if (!extras.empty()) return api::RunCommand(extras.front(), {}, out, err);
+  if (entry == entries.end()) return api::RunCommand("", {}, out, err);
+  return api::RunCommand(entry->app->get_name(), FlagsOf(*entry), out, err);
+}
+
+absl::Status Print(const absl::StatusOr<std::string>& text, std::ostream& out) {
+  if (!text.ok()) return text.status();
+  return (out << *text).flush() ? absl::OkStatus()
+                                : absl::UnavailableError("cannot write to standard output");
 }
 
 }  // namespace
@@ -140,29 +103,31 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   app.get_formatter()->long_option_alignment_ratio(0.2F);
   app.set_help_flag("-h,--help", "Print this help");
   app.allow_extras()->require_subcommand(0, 1);
+  const std::vector<api::CommandInfo> commands = api::ListCommands();
   std::vector<Entry> entries;
-  for (const auto make :
-       {MakeCompileCommand, MakeRunCommand, MakeCheckCommand, MakeProfileCommand, MakeShowCommand,
-        MakeVerifyCommand, MakeEstimateCommand, MakeReportCommand, MakeExportCommand,
-        MakeSweepCommand, MakeCalibrateCommand, MakeCheckpointCommand}) {
-    entries.push_back(AddCommand(app, make()));
-  }
-  app.set_version_flag("--version", VersionText(), "Print the version of apcc and of its formats");
+  entries.reserve(commands.size());
+  for (const api::CommandInfo& command : commands) entries.push_back(AddCommand(app, command));
+  app.set_version_flag("--version", api::VersionText(),
+                       "Print the version of apcc and of its formats");
+  const CLI::Option* shell = app.add_option("--completion", CLI::callback_t(),
+                                            "Print a script that completes commands and flags")
+                                 ->type_name("bash|zsh|fish")
+                                 ->expected(1);
   app.usage("Usage: apcc COMMAND [OPTIONS]")->footer(kExamples);
 
   if (arguments.empty()) {
     err << app.help();
-    return kBadInput;
+    return api::ExitStatusOf(absl::InvalidArgumentError("there is no command"));
   }
-  Console console(out, err);
   absl::Status status;
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
-    status = Dispatch(app, entries, console);
+    status = shell->count() > 0 ? Print(CompletionScript(shell->results().front(), commands), out)
+                                : Dispatch(app, entries, out, err);
   } catch (const CLI::CallForHelp&) {
-    status = console.Print(app.help());
+    status = Print(app.help(), out);
   } catch (const CLI::CallForVersion&) {
-    status = console.Print(VersionText());
+    status = Print(api::VersionText(), out);
   } catch (const CLI::ParseError& error) {
     // Only the last flag can have nothing after it.
     const std::string_view cause = error.what();
@@ -171,8 +136,8 @@ int RunCommandLine(const std::vector<std::string>& arguments, std::ostream& out,
   } catch (const std::bad_alloc&) {
     status = absl::ResourceExhaustedError("this machine is out of memory");
   }
-  if (!status.ok()) console.Error(status.message());
-  return ExitStatusOf(status);
+  if (!status.ok()) api::PrintError(status, err);
+  return api::ExitStatusOf(status);
 }
 
 }  // namespace apcc::cli

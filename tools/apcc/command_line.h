@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "support/exit_status.h"
-
 namespace apcc::cli {
 
 // `arguments` leave out the program's name. Returns the exit status.

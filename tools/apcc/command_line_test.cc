@@ -14,6 +14,7 @@
 #include "gtest/gtest.h"
 #include "proto/plan.pb.h"
 #include "runtime/safetensors.h"
+#include "support/exit_status.h"
 #include "support/file.h"
 #include "support/proto_file/proto_file.h"
 

@@ -21,7 +21,7 @@ trap 'rm -rf "$unfinished"' EXIT
 payload=$unfinished/payload bundle=$unfinished/gpu-bundle
 
 # The tests open the doubles only at run time, so they do not come along.
-tools/install.sh "$payload" "${programs[@]/#/bazel-bin/}" >/dev/null
+tools/package/run.sh programs "$payload" "${programs[@]/#/bazel-bin/}"
 tools/python.sh -m tools.gpu_bundle.export "$payload"
 install -D -m 644 -t "$payload/python/benchmarks/gpu" benchmarks/gpu/*.py
 cp tools/gpu_bundle/{parts,schedule}.sh "$payload"

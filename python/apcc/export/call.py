@@ -30,7 +30,7 @@ class Call:
     ) -> "Call":
         """Names the example's values after the forward's arguments."""
         inputs, settings = {}, {}
-        for name, value in _arguments(module, example).items():
+        for name, value in named_arguments(module, example).items():
             if isinstance(value, torch.Tensor):
                 inputs[name] = _own_copy(value)
             elif any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(value)):
@@ -41,7 +41,7 @@ class Call:
             raise ExportError(
                 f"rename the argument {list_names(clashes)}: a weight or an output has that name"
             )
-        return cls(module, inputs, settings, _named_axes(inputs, dims), results)
+        return cls(module, inputs, settings, named_axes(inputs, dims), results)
 
     def sizes(self) -> dict[str, int]:
         """The example's size for each symbolic dimension."""
@@ -57,7 +57,8 @@ class Call:
         return self.results.pick(self.module(**inputs, **self.settings))
 
 
-def _arguments(module: torch.nn.Module, example: Example) -> dict[str, object]:
+def named_arguments(module: torch.nn.Module, example: Example) -> dict[str, object]:
+    """The example's values, under the names of the forward's arguments."""
     signature = inspect.signature(module.forward)
     try:
         if isinstance(example, Mapping):
@@ -89,7 +90,8 @@ def _own_copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
-def _named_axes(inputs: Mapping[str, torch.Tensor], dims: Dims) -> dict[str, dict[int, str]]:
+def named_axes(inputs: Mapping[str, torch.Tensor], dims: Dims) -> dict[str, dict[int, str]]:
+    """For each input, the names of its symbolic dimensions by axis."""
     if isinstance(dims, Mapping):
         by_input = dims
     else:

@@ -16,6 +16,7 @@ from apcc.export.results import LOSS
 # The gradient is read from how far SGD moves a weight. A step this long drowns the weight's own
 # rounding, and a power of two adds none.
 LEARNING_RATE = 2.0**24
+BUNDLED = Path(__file__).parents[1] / "bin/apcc"
 
 
 class NotComparedError(Exception):
@@ -31,9 +32,9 @@ class Program:
 
     @classmethod
     def find(cls, path: str | os.PathLike[str] | None, scratch: Path) -> "Program":
-        """The one at the path, else the one that APCC names, else the one on the PATH."""
+        """The one at the path, else the one that APCC names, else the wheel's, else the PATH's."""
         named = path or os.environ.get("APCC")
-        if found := shutil.which(named or "apcc"):
+        if found := shutil.which(named or (BUNDLED if BUNDLED.exists() else "apcc")):
             return cls(os.fspath(found), scratch)
         if named:
             raise NotComparedError(f"there is no apcc program at {os.fspath(named)}")

@@ -17,6 +17,8 @@ namespace {
 // reads only the fields that both it and the structure's version know.
 constexpr int kOldestVersion = NCCL_VERSION(2, 26, 0);
 
+constexpr char kLaunchOrder[] = "NCCL_LAUNCH_ORDER_IMPLICIT";
+
 Library functions;
 
 std::string VersionText(int code) {
@@ -37,11 +39,13 @@ absl::Status RequireVariable(const char* name, std::string_view value, std::stri
       absl::StrCat(name, " is set to '", found, "', with which ", reason, "; unset it"));
 }
 
-absl::Status Load() {
-  ABSL_RETURN_IF_ERROR(RequireVariable("NCCL_LAUNCH_ORDER_IMPLICIT", "1",
-                                       "collectives on different streams can deadlock"));
+absl::Status Load(bool is_in_use) {
   ABSL_RETURN_IF_ERROR(
-      RequireVariable("NCCL_COMM_BLOCKING", "0", "a rank that waits for a dead one cannot stop"));
+      RequireVariable(kLaunchOrder, "1", "collectives on different streams can deadlock"));
+  // Setting it would change the caller's own communicators.
+  ABSL_RETURN_IF_ERROR(RequireVariable(
+      "NCCL_COMM_BLOCKING", is_in_use && std::getenv("NCCL_COMM_BLOCKING") == nullptr ? "" : "0",
+      "a rank that waits for a dead one cannot stop"));
   ABSL_RETURN_IF_ERROR(
       RequireVariable("NCCL_COMM_ID", "", "all communicators would meet at one address"));
   ABSL_ASSIGN_OR_RETURN(const SharedLibrary opened, OpenLibrary("NCCL", {"libnccl.so.2"}));
@@ -55,11 +59,21 @@ absl::Status Load() {
   return resolved.ok() ? resolved : absl::UnimplementedError(resolved.message());
 }
 
+absl::Status LoadOnce(bool is_in_use) {
+  static const absl::NoDestructor status(Load(is_in_use));
+  return *status;
+}
+
 }  // namespace
 
-absl::Status LoadLibrary() {
-  static const absl::NoDestructor status(Load());
-  return *status;
+absl::Status LoadLibrary() { return LoadOnce(/*is_in_use=*/false); }
+
+absl::Status LoadLibraryInUse() {
+  if (std::getenv(kLaunchOrder) != nullptr) return LoadOnce(/*is_in_use=*/true);
+  return absl::FailedPreconditionError(
+      absl::StrCat("set ", kLaunchOrder,
+                   "=1 before the process first uses NCCL; without it, collectives on different "
+                   "streams can deadlock"));
 }
 
 const Library& library() { return functions; }

@@ -16,6 +16,8 @@ namespace apcc::cuda::nccl {
   F(ncclGetLastError)          \
   F(ncclGetUniqueId)           \
   F(ncclCommInitRankConfig)    \
+  F(ncclCommCount)             \
+  F(ncclCommUserRank)          \
   F(ncclCommGetAsyncError)     \
   F(ncclCommFinalize)          \
   F(ncclCommDestroy)           \
@@ -34,6 +36,8 @@ APCC_DEFINE_FUNCTION_TABLE(Library, APCC_NCCL_FUNCTIONS);
 // Opens NCCL, once, and sets the variables that apcc relies on. Fails with Unimplemented if NCCL is
 // missing or too old, and with FailedPrecondition if the environment says otherwise.
 absl::Status LoadLibrary();
+// The same, in a process that has used NCCL already. It is then too late to set variables.
+absl::Status LoadLibraryInUse();
 // Only once LoadLibrary has succeeded.
 const Library& library();
 

@@ -221,6 +221,18 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* state)
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommCount(ncclComm_t communicator, int* count) {
+  const Lock lock(mutex);
+  *count = Find(communicator, "ncclCommCount")->communicator.ranks();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommUserRank(ncclComm_t communicator, int* rank) {
+  const Lock lock(mutex);
+  *rank = Find(communicator, "ncclCommUserRank")->communicator.rank();
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommFinalize(ncclComm_t communicator) {
   if (communicator == nullptr) return ncclSuccess;
   return Grouped([&](Lock& lock) {

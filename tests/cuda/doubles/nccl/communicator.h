@@ -24,6 +24,8 @@ class Communicator {
   // Starts to join, with the current device.
   Communicator(const ncclUniqueId& id, int rank, int ranks, bool blocking);
 
+  int rank() const { return rank_; }
+  int ranks() const { return ranks_; }
   bool blocking() const { return blocking_; }
   const Endpoint& endpoint() const { return *endpoint_; }
   // Whether a group has ended, and is not enqueued yet.

@@ -1,0 +1,53 @@
+#include "commands/pricing.h"
+
+#include <string>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/estimate/report.h"
+#include "proto/cluster.pb.h"
+
+namespace apcc::cli {
+namespace {
+
+// With less room than this, what a GPU holds outside the arena may well decide.
+constexpr int64_t kNarrowMarginBytes = int64_t{3} << 30;
+
+std::string NarrowMarginText(const MemoryEstimate& memory, const Cluster& cluster) {
+  const StageMemory& stage = memory.Tightest();
+  const int64_t margin = -stage.ExcessBytes();
+  const bool is_gpu = cluster.DeviceOf(stage.rank).processors() > 0;
+  if (!is_gpu || margin < 0 || margin >= kNarrowMarginBytes) return "";
+  return absl::StrCat("\nThat leaves ", FormatBytes(margin),
+                      ". CUDA's context, NCCL's buffers and the libraries' scratch memory are not "
+                      "counted;\nkeep room for them with --memory.\n");
+}
+
+}  // namespace
+
+absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console) {
+  ABSL_ASSIGN_OR_RETURN(const Cluster cluster, Cluster::Create(plan.message().cluster()));
+  ABSL_ASSIGN_OR_RETURN(const MemoryEstimate memory, ExplainMemory(plan, cluster));
+  if (memory.Tightest().ExcessBytes() > 0) console.Warnings({DoesNotFitText(memory)});
+  return absl::OkStatus();
+}
+
+absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
+                           bool json, Console& console, const Communication* communication,
+                           std::string_view search_json) {
+  ABSL_ASSIGN_OR_RETURN(const MemoryEstimate memory, ExplainMemory(plan, cluster));
+  if (memory.Tightest().ExcessBytes() > 0) console.Warnings({DoesNotFitText(memory)});
+  if (json) {
+    std::string object = EstimateJson(estimate, &memory, communication);
+    if (!search_json.empty())
+      object.insert(object.size() - 1, absl::StrCat(",\"search\":", search_json));
+    return console.PrintJson(object);
+  }
+  std::string text =
+      absl::StrCat("Estimates for one step, not measurements:\n", EstimateTables(estimate), "\n",
+                   MemoryTables(memory), NarrowMarginText(memory, cluster));
+  if (communication != nullptr) absl::StrAppend(&text, "\n", CommunicationTables(*communication));
+  return console.Print(text);
+}
+
+}  // namespace apcc::cli
