@@ -83,7 +83,7 @@ package: ## Write a tarball of that tree, and a wheel, to dist
 	@tools/package/run.sh pack dist
 
 test-package: package ## Test the tarball and the wheel as their users would
-	$(PYTHON) -m pip install --quiet --no-deps --upgrade --target $(SITE) dist/apcc-*.whl
+	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --upgrade --target $(SITE) dist/apcc-*.whl
 	$(PYTHON) -m pytest tests/package -o 'pythonpath=$(SITE) .'
 
 lint: ## Check formatting, Python types, and everything that clang-tidy checks

@@ -94,7 +94,7 @@ mlir::Attribute AttrOrError(mlir::AsmParser& parser, const absl::StatusOr<T>& va
 }  // namespace
 
 void ApccDialect::initialize() {
-  addAttributes<MeshAttr, ShardingAttr, AnnotationAttr, AttentionAttr>();
+  addAttributes<MeshAttr, ShardingAttr, AnnotationAttr, AttentionAttr, CustomAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "ir/dialect/ops.cc.inc"

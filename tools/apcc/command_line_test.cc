@@ -93,7 +93,7 @@ TEST_F(CommandLineTest, HelpHasExamples) {
 TEST_F(CommandLineTest, BadUsageIsNamedAndWritesNothing) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "Usage:"},
-      {"profile model", "'profile' is not a command"},
+      {"train model", "'train' is not a command"},
       {"compile model", "--output is required"},
       {"compile -o plan", "MODEL is required"},
       {"compile --unheard-of 1 model -o plan", "no flag '--unheard-of'"},
