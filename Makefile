@@ -25,6 +25,7 @@ test: build ## Run the unit, lit and end-to-end tests
 	$(BAZEL) test //...
 	-tools/chromium.sh --install
 	$(PYTHON) -m pytest
+	@$(MAKE) --no-print-directory test-package
 
 onnx-cases: ## Run ONNX's node cases, from the folder or archive CASES=PATH
 	$(BAZEL) build //tests/onnx_cases

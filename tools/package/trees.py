@@ -51,6 +51,8 @@ def write_installation(prefix: Path) -> None:
             ignore=shutil.ignore_patterns("BUILD.bazel"),
             dirs_exist_ok=True,
         )
+    cxx_runtime = (environment("build") / "lib/libstdc++.so.6").resolve()
+    (lib / "cmake/apcc/libstdc++.version").write_text(cxx_runtime.name.partition(".so.")[2] + "\n")
     for shell, target in {
         "bash": "bash-completion/completions/apcc",
         "fish": "fish/vendor_completions.d/apcc.fish",

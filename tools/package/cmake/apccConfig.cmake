@@ -5,7 +5,12 @@ get_filename_component(_apcc_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUT
 
 file(GLOB _apcc_libraries "${_apcc_prefix}/lib/apcc/libabsl_*")
 # A process has one libstdc++, which must be at least as new as apcc's.
-if(NOT (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 16))
+file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/libstdc++.version" _apcc_needed)
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.so
+                OUTPUT_VARIABLE _apcc_found OUTPUT_STRIP_TRAILING_WHITESPACE)
+get_filename_component(_apcc_found "${_apcc_found}" REALPATH)
+string(REGEX MATCH "6[.0-9]+$" _apcc_found "${_apcc_found}")
+if("${_apcc_found}" VERSION_LESS "${_apcc_needed}")
   file(GLOB _apcc_cxx_runtime "${_apcc_prefix}/lib/apcc/cxx/*")
   list(APPEND _apcc_libraries ${_apcc_cxx_runtime})
 endif()
