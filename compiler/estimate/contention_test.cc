@@ -80,7 +80,8 @@ TEST(ContentionTest, ACollectiveSlowsALoopBesideIt) {
   // The sum's 64 s become a section of their own, and four calls of 24 s follow it.
   proto::Stage& stage = b.stage();
   auto& loop = *stage.mutable_sections(0)->mutable_instructions();
-  *stage.add_sections()->add_instructions() = *loop.rbegin();
+  stage.add_sections()->set_kind(proto::Section::PROLOGUE);
+  *stage.mutable_sections(1)->add_instructions() = *loop.rbegin();
   loop.RemoveLast();
   stage.mutable_schedule(0)->set_section(1);
   for (int call = 0; call < 4; ++call) stage.add_schedule();

@@ -1,5 +1,6 @@
 #include "passes/schedule/deferral.h"
 
+#include "passes/precision/widening.h"
 #include "passes/support/block_order.h"
 #include "passes/support/traffic.h"
 
@@ -19,6 +20,9 @@ void DeferGradientReaders(ProgramOp program) {
     } else if (llvm::any_of(op.getOperands(),
                             [&](Value v) { return follows.contains(v.getDefiningOp()); })) {
       follows.insert(&op);
+      readers.push_back(&op);
+    } else if (IsWidening(&op)) {
+      // Of a gradient that needs no reduction.
       readers.push_back(&op);
     }
   }

@@ -123,7 +123,8 @@ TEST(RandomCaseTest, ReachesEveryKindOfInstructionAndCollective) {
         windows.insert(op->kind);
     }
   }
-  EXPECT_EQ(operations.size(), std::variant_size_v<plan::Operation>);
+  // The oracle cannot run a custom op, so tests/api covers those.
+  EXPECT_EQ(operations.size(), std::variant_size_v<plan::Operation> - 1);
   EXPECT_EQ(collectives.size(), proto::CollectiveKind_MAX);
   EXPECT_EQ(windows.size(), proto::WindowKind_MAX);
 }
