@@ -15,11 +15,15 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
-#include "support/file.h"
+#include "support/file_limit.h"
+#include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/enum_prefixes.h"
 #include "support/proto_file/proto_file.h"
+#include "support/proto_file/strict_text.h"
+#include "support/proto_file/survey.h"
 #include "support/proto_file/text_encoding.h"
+#include "support/proto_file/tokens.h"
 
 namespace apcc {
 namespace {
@@ -27,15 +31,7 @@ namespace {
 namespace pb = google::protobuf;
 
 constexpr std::string_view kVersionField = "format_version";
-constexpr int kMaxNesting = 100;
 constexpr size_t kMaxCauseLength = 300;
-
-// Why a text does not parse.
-struct Fault {
-  // "LINE:COLUMN", "LINE" or empty.
-  std::string place;
-  std::string cause;
-};
 
 // Protobuf's complaint about a text proto, with advice for the commonest slips.
 std::string WithAdvice(std::string_view complaint) {
@@ -65,15 +61,15 @@ class FirstFault : public pb::io::ErrorCollector {
     if (!fault_.cause.empty()) return;
     fault_ = {line < 0 ? "" : absl::StrCat(line + 1, ":", column + 1), WithAdvice(message)};
   }
-  const Fault& fault() const { return fault_; }
+  const TextFault& fault() const { return fault_; }
 
  private:
-  Fault fault_;
+  TextFault fault_;
 };
 
 // Protobuf words most faults as "invalid JSON in TYPE @ PATH, near LINE:COLUMN (offset N): CAUSE",
 // with spaces added at random. The others quote a value, or concern the end of the text.
-Fault JsonFault(std::string_view complaint, std::string_view json) {
+TextFault JsonFault(std::string_view complaint, std::string_view json) {
   const std::string text = absl::StrJoin(absl::StrSplit(complaint, ' ', absl::SkipEmpty()), " ");
   constexpr std::string_view kNear = "near ";
   const size_t near = text.find(kNear);
@@ -86,10 +82,10 @@ Fault JsonFault(std::string_view complaint, std::string_view json) {
   if (parts.size() == 3) at = json.find(absl::StrCat("\"", parts[1], "\""));
   if (text.ends_with("EOF")) at = absl::StripTrailingAsciiWhitespace(json).size();
   if (at == std::string_view::npos) return {"", text};
-  return {absl::StrCat(1 + std::ranges::count(json.substr(0, at), '\n')), text};
+  return {LineAt(json, at), text};
 }
 
-std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Message& message) {
+std::optional<TextFault> ParseText(std::string_view text, bool skip_unknown, pb::Message& message) {
   if (absl::StripLeadingAsciiWhitespace(text).starts_with('{')) {
     const absl::Status status = pb::json::JsonStringToMessage(
         text, &message,
@@ -104,6 +100,15 @@ std::optional<Fault> ParseText(std::string_view text, bool skip_unknown, pb::Mes
   parser.SetRecursionLimit(kMaxNesting);
   if (parser.ParseFromString(text, &message)) return std::nullopt;
   return first.fault();
+}
+
+std::optional<TextFault> ParseWithShortEnums(std::string_view text, pb::Message& message) {
+  std::optional<TextFault> fault = ParseText(text, /*skip_unknown=*/false, message);
+  if (!fault) return std::nullopt;
+  const std::string spelled = WithEnumPrefixes(text, *message.GetDescriptor()->file());
+  if (spelled == text) return fault;
+  message.Clear();
+  return ParseText(spelled, /*skip_unknown=*/false, message);
 }
 
 int VersionOf(const pb::Message& message) {
@@ -152,6 +157,29 @@ bool DropUnknownFields(pb::Message& message) {
   return message.ByteSizeLong() != bytes;
 }
 
+// Where `bytes` are text but for a few control characters, the offset of the first.
+std::optional<size_t> FindStrayControl(std::string_view bytes) {
+  constexpr size_t kLeastText = 8;
+  constexpr int64_t kTextPerControl = 50;
+  const auto is_control = [](char c) { return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c); };
+  const size_t at = std::ranges::find_if(bytes, is_control) - bytes.begin();
+  if (at < kLeastText || at == bytes.size()) return std::nullopt;
+  const int64_t others = std::ranges::count_if(bytes, is_control) - 1;
+  return others * kTextPerControl < std::ssize(bytes) ? std::optional(at) : std::nullopt;
+}
+
+std::string Expectation(const pb::Message& message) {
+  return absl::StrCat("expected a ", message.GetDescriptor()->name());
+}
+
+absl::Status CheckIsNotForeign(std::string_view path, std::string_view start,
+                               const pb::Message& message) {
+  const std::string advice = Expectation(message);
+  ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, start, advice));
+  if (!IsSafetensors(start)) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is a safetensors file; ", advice));
+}
+
 }  // namespace
 
 absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int newest_version,
@@ -167,14 +195,13 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
   };
 
   message.Clear();
-  if (const std::optional<std::string> text = DecodeText(bytes)) {
+  ABSL_RETURN_IF_ERROR(RefuseLfsPointer(path, bytes));
+  if (std::optional<std::string> text = DecodeText(bytes)) {
     if (absl::StripAsciiWhitespace(*text).empty()) return refuse(" is empty; expected a ", kind);
-    std::optional<Fault> fault = ParseText(*text, /*skip_unknown=*/false, message);
-    if (fault) {
-      const std::string spelled = WithEnumPrefixes(*text, *message.GetDescriptor()->file());
-      message.Clear();
-      if (spelled != *text) fault = ParseText(spelled, /*skip_unknown=*/false, message);
-    }
+    std::string strict;
+    std::optional<TextFault> fault = MakeStrict(*text, strict);
+    text = std::move(strict);
+    if (!fault) fault = ParseWithShortEnums(*text, message);
     if (!fault) return check_version(VersionOf(message));
     // A short binary message can happen to be all printable.
     if (ParseBinary(bytes, message) && !DropUnknownFields(message)) return absl::OkStatus();
@@ -186,11 +213,20 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
     ABSL_RETURN_IF_ERROR(check_version(VersionOf(message)));
     if (!DropUnknownFields(message)) return absl::OkStatus();
   }
+  ABSL_RETURN_IF_ERROR(CheckIsNotForeign(path, bytes, message));
+  ABSL_RETURN_IF_ERROR(CheckBinaryNesting(path, bytes, *message.GetDescriptor()));
+  if (const std::optional<size_t> at = FindStrayControl(bytes)) {
+    return refuse(":", LineAt(bytes, *at), ": not a valid ", kind,
+                  ": it has the control character ", bytes.substr(*at, 1));
+  }
   return refuse(" is not a ", kind, "; it is another kind of file, or it is damaged or cut short");
 }
 
 absl::Status ReadProtoFile(const std::string& path, int newest_version, pb::Message& message) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  // Before it is read, since such files are often huge.
+  ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, FirstBytesOf(path), Expectation(message)));
+  const std::string kind = absl::StrCat("a ", message.GetDescriptor()->name());
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, {kind, kMaxProtoBytes}));
   return ParseProtoFile(bytes, path, newest_version, message);
 }
 
