@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ir/dialect/interpreter.h"
+#include "compiler/import/budgets.h"
 
 namespace apcc {
 namespace {
@@ -27,7 +27,7 @@ std::optional<int64_t> ExamineRun(Value indices, std::optional<int64_t> dim) {
   const int64_t count = TypeOf(indices).getNumElements();
   const int64_t length = dim ? ShapeOf(indices)[*dim] : 1;
   if (count > kLargestExamined && count != length) return std::nullopt;
-  const absl::StatusOr<HostTensor> values = EvaluateConstant(indices);
+  const absl::StatusOr<HostTensor> values = EvaluateWithin(kExaminedIndices, indices);
   if (!values.ok()) return std::nullopt;
   const int64_t stride = dim ? DenseStrides(values->shape)[*dim] : 1;
   const int64_t start = values->ints.front();

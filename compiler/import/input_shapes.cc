@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -29,11 +30,12 @@ std::string DimFlag(const std::string& name) {
 absl::Status CheckBindings(const proto::Program& program,
                            const std::map<std::string, int64_t>& dims) {
   std::vector<std::string> symbols;
+  absl::flat_hash_set<std::string_view> seen;
   std::vector<std::string> unbound;
   std::vector<std::string> flags;
   for (const proto::Input& input : program.inputs()) {
     for (const std::string& dim : input.shape()) {
-      if (!IsSymbol(dim) || absl::c_linear_search(symbols, dim)) continue;
+      if (!IsSymbol(dim) || !seen.insert(dim).second) continue;
       symbols.push_back(dim);
       if (dims.contains(dim)) continue;
       unbound.push_back(absl::StrCat(Quoted(dim), " (of input ", Quoted(input.name()), ")"));
@@ -41,7 +43,7 @@ absl::Status CheckBindings(const proto::Program& program,
     }
   }
   for (const auto& [name, size] : dims) {
-    if (!absl::c_linear_search(symbols, name) &&
+    if (!seen.contains(name) &&
         absl::c_none_of(program.constants(), [bound = BoundDimConstant(name)](const auto& each) {
           return each.name() == bound;
         })) {

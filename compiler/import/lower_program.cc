@@ -8,8 +8,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "compiler/import/budgets.h"
 #include "compiler/import/custom_operators.h"
 #include "compiler/import/input_shapes.h"
+#include "compiler/import/model_limits.h"
 #include "compiler/import/node_lowering.h"
 #include "compiler/import/operator_table.h"
 #include "compiler/import/random_keys.h"
@@ -21,6 +23,10 @@ namespace {
 
 using Sequence = std::vector<Value>;
 using Named = std::variant<Value, Sequence>;
+
+// A node may be lowered to any number of ops, as a Split is, if the model's total stays in these.
+constexpr int64_t kSpareOps = 1 << 18;
+constexpr int64_t kOpsPerNode = 64;
 
 std::string FirstOutput(const proto::Node& node) {
   return node.outputs().empty() ? "" : node.outputs(0);
@@ -152,6 +158,7 @@ class Lowering {
 
   absl::Status AddInput(const proto::Input& input, ArrayRef<int64_t> shape) {
     ABSL_RETURN_IF_ERROR(CheckShape(input.type(), shape));
+    ABSL_RETURN_IF_ERROR(CountLasting(input.type(), shape));
     Locate(input.name(), "");
     return Define(input.name(), b_.Input(input.name(), b_.Type(input.type(), shape)));
   }
@@ -160,6 +167,7 @@ class Lowering {
     const Dims shape(parameter.shape().begin(), parameter.shape().end());
     ABSL_RETURN_IF_ERROR(CheckShape(parameter.type(), shape));
     ABSL_RETURN_IF_ERROR(CheckSource(parameter));
+    ABSL_RETURN_IF_ERROR(CountLasting(parameter.type(), shape));
     const std::string& name = parameter.name();
     const size_t dot = name.rfind('.');
     Locate(name, dot == std::string::npos ? "" : name.substr(0, dot));
@@ -202,6 +210,7 @@ class Lowering {
     const auto* value = std::get_if<Value>(named);
     if (value == nullptr) return absl::UnimplementedError("a sequence cannot be an output");
     if (!outputs_.insert(name).second) return Invalid("it is listed twice");
+    ABSL_RETURN_IF_ERROR(CountLasting(ElementTypeOf(*value), ShapeOf(*value)));
     Locate(name, "");
     b_.Output(name, *value);
     return absl::OkStatus();
@@ -245,6 +254,28 @@ class Lowering {
  private:
   void Locate(const std::string& name, const std::string& module) {
     b_.set_location(MakeLocation(b_.ops().getContext(), {name, module}));
+  }
+
+  // These all lie in memory at once.
+  absl::Status CountLasting(ElementType type, ArrayRef<int64_t> shape) {
+    lasting_bytes_ += ElementCount(shape) * ByteWidth(type);
+    if (lasting_bytes_ <= kMaxTensorBytes) return absl::OkStatus();
+    return Invalid("the inputs, parameters and outputs together are too large; the limit is ",
+                   kMaxTensorBytes, " bytes");
+  }
+
+  absl::Status CountGrowth(const proto::Node& node, const NodeLowering& lowering, int64_t ops) {
+    ops_left_ += kOpsPerNode - ops;
+    if (ops_left_ < 0) {
+      return Invalid("the model is lowered to more than the limit of ", kSpareOps, " ops and ",
+                     kOpsPerNode, " for each node");
+    }
+    // These two keep nothing of their sequence.
+    if (!lowering.sequence || lowering.sequence->empty() || node.op() == "SequenceAt" ||
+        node.op() == "SequenceLength") {
+      return absl::OkStatus();
+    }
+    return Spend(kSequenceItems, static_cast<double>(lowering.sequence->size()), &body_.back());
   }
 
   absl::Status Define(const std::string& name, Named named) {
@@ -299,6 +330,7 @@ class Lowering {
       Value value = created.getResult(0);
       ABSL_RETURN_IF_ERROR(CheckShape(ElementTypeOf(value), ShapeOf(value)));
     }
+    ABSL_RETURN_IF_ERROR(CountGrowth(node, lowering, std::ssize(record.ops)));
 
     record.outputs.resize(node.outputs_size());
     if (!first && lowering.sequence) return Define(node.outputs(0), *std::move(lowering.sequence));
@@ -327,6 +359,8 @@ class Lowering {
   absl::flat_hash_set<std::string> outputs_;
   RandomKeys random_keys_;
   std::vector<std::pair<Value, Value>> updates_;
+  int64_t lasting_bytes_ = 0;
+  int64_t ops_left_ = kSpareOps;
 };
 
 }  // namespace
@@ -335,6 +369,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
                                             const std::map<std::string, int64_t>& dims,
                                             mlir::MLIRContext& context,
                                             const std::vector<std::string>& stopped) {
+  ABSL_RETURN_IF_ERROR(CheckNodeCount(program.nodes_size()));
   ABSL_ASSIGN_OR_RETURN(const CustomOperators custom, CustomOperators::Of(program));
   ABSL_RETURN_IF_ERROR(CheckSupported(program, custom));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, BindInputShapes(program, dims));
@@ -343,7 +378,8 @@ absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
   context.getOrLoadDialect<ApccDialect>();
   LoweredProgram result;
   result.module = mlir::ModuleOp::create(MakeLocation(&context, {program.name(), ""}));
-  Lowering lowering(CreateProgram(*result.module), custom, stopped, result);
+  const ProgramOp lowered = CreateProgram(*result.module);
+  Lowering lowering(lowered, custom, stopped, result);
   for (auto [input, shape] : llvm::zip(program.inputs(), shapes)) {
     ABSL_RETURN_IF_ERROR(Within("input " + Quoted(input.name()), lowering.AddInput(input, shape)));
   }
@@ -367,6 +403,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
         Within("parameter " + Quoted(parameter.name()), lowering.AddUpdate(parameter)));
   }
   ABSL_RETURN_IF_ERROR(lowering.FinishStep());
+  CloseBudgets(lowered);
   return result;
 }
 

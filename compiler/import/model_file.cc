@@ -1,24 +1,43 @@
 #include "compiler/import/model_file.h"
 
 #include <filesystem>
-#include <limits>
 #include <string_view>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/import/model_limits.h"
 #include "compiler/import/onnx_functions.h"
 #include "compiler/import/onnx_model.h"
 #include "compiler/import/running_statistics.h"
 #include "compiler/import/weights_file.h"
 #include "support/file.h"
+#include "support/file_limit.h"
 #include "support/fingerprint.h"
+#include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
+#include "support/proto_file/survey.h"
 
 namespace apcc {
 namespace {
+
+constexpr FileLimit kFileLimit = {"a model", kMaxProtoBytes, "export the weights as external data"};
+
+// Before it is mapped, since such files are often huge.
+absl::Status CheckCanBeModel(const std::string& path) {
+  const std::string start = FirstBytesOf(path);
+  ABSL_RETURN_IF_ERROR(RefuseForeignFile(
+      path, start, "load the model in Python, and write it as ONNX with apcc.export"));
+  if (IsSafetensors(start)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(Quoted(path),
+                     " is a safetensors file, which has no graph; export the model "
+                     "to ONNX, and give this file to `apcc run --weights`"));
+  }
+  return CheckFileSize(path, kFileLimit);
+}
 
 absl::Status Prefixed(std::string_view prefix, const absl::Status& status) {
   return {status.code(), absl::StrCat(prefix, ": ", status.message())};
@@ -75,25 +94,21 @@ bool IsAllowed(const ImportedModel::Problem& problem, const proto::Job& job) {
 }  // namespace
 
 absl::StatusOr<ImportedModel> ReadModel(const std::string& path) {
+  ABSL_RETURN_IF_ERROR(CheckCanBeModel(path));
   ABSL_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   const std::string_view bytes = file.contents();
   auto refuse = [&](std::string_view why) {
     return absl::InvalidArgumentError(absl::StrCat(path, ": ", why));
   };
   if (bytes.empty()) return refuse("the file is empty");
-  if (bytes.size() > std::numeric_limits<int>::max()) {
-    return refuse("a model file cannot exceed 2 GiB; export the weights as external data");
-  }
-  if (bytes.starts_with("version https://git-lfs")) {
-    return refuse("this is a Git LFS pointer, not the model; run `git lfs pull`");
-  }
-  if (bytes.starts_with("PK\x03\x04")) {
-    return refuse("this is a zip archive, such as a PyTorch checkpoint; export the model to ONNX");
+  if (const absl::Status status = CheckNodeCount(CountNodes(bytes)); !status.ok()) {
+    return Prefixed(path, status);
   }
 
   // In a Program, the field that is ONNX's graph holds nodes, which have no graph outputs.
   onnx::ModelProto onnx_model;
   if (!onnx_model.ParseFromString(bytes) || onnx_model.graph().output().empty()) {
+    ABSL_RETURN_IF_ERROR(CheckBinaryNesting(path, bytes, *onnx::ModelProto::descriptor()));
     if (!absl::EndsWithIgnoreCase(path, ".onnx")) return ReadProgram(path, bytes);
     return refuse("not an ONNX model with outputs; the file is truncated, or of another kind");
   }

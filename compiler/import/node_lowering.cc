@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "compiler/import/budgets.h"
 #include "compiler/import/weights_file.h"
-#include "ir/dialect/interpreter.h"
 #include "ir/layout/literal.h"
 
 namespace apcc {
 
 absl::StatusOr<HostTensor> NodeLowering::Known(size_t index, std::string_view what) const {
-  absl::StatusOr<HostTensor> values = EvaluateConstant(input(index));
+  absl::StatusOr<HostTensor> values = EvaluateWithin(kKnownValues, input(index));
   if (values.ok()) return values;
   return Invalid("the input '", what, "' must be a constant, but ", values.status().message());
 }
@@ -30,6 +30,10 @@ absl::StatusOr<int64_t> NodeLowering::KnownInt(size_t index, std::string_view wh
 absl::StatusOr<Dims> NodeLowering::KnownInts(size_t index, std::string_view what) const {
   if (!input(index)) return Dims();
   if (RankOf(input(index)) > 1) return Invalid("the input '", what, "' must be a vector");
+  constexpr int64_t kMaxValues = 1 << 16;
+  if (TypeOf(input(index)).getNumElements() > kMaxValues) {
+    return Invalid("the input '", what, "' has more than the limit of ", kMaxValues, " values");
+  }
   ABSL_ASSIGN_OR_RETURN(const HostTensor values, Known(index, what));
   return Dims(values.ints.begin(), values.ints.end());
 }
@@ -61,7 +65,7 @@ absl::Status CheckShape(ElementType type, ArrayRef<int64_t> shape) {
   constexpr size_t kMaxRank = 16;
   if (shape.size() > kMaxRank) {
     return absl::UnimplementedError(
-        absl::StrCat("a tensor has ", shape.size(), " dimensions; at most ", kMaxRank, " work"));
+        absl::StrCat("a tensor has ", shape.size(), " dimensions; the limit is ", kMaxRank));
   }
   return TensorBytes(type, shape).status();
 }

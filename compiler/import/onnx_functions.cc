@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/import/model_limits.h"
 #include "compiler/import/onnx_opset.h"
 #include "support/names/names.h"
 
@@ -25,16 +26,26 @@ using onnx::FunctionProto;
 using onnx::NodeProto;
 using Nodes = google::protobuf::RepeatedPtrField<NodeProto>;
 
-// A few nested functions can stand for more nodes than memory holds.
-constexpr int64_t kMaxNodes = int64_t{1} << 20;
+// A few nested functions can stand for more nodes, and larger ones, than memory holds.
+constexpr int64_t kMaxBytes = int64_t{1} << 30;
 constexpr size_t kMaxDepth = 64;
 
 absl::Status Refuse(const FunctionProto& function, std::string_view why) {
   return absl::InvalidArgumentError(absl::StrCat("function ", Quoted(function.name()), ": ", why));
 }
 
-// Gives `node`, a copy from the function's body, the attributes that it refers to.
-void BindAttributes(const NodeProto& call, const FunctionProto& function, NodeProto& node) {
+absl::Status RefuseBytes(const FunctionProto& function) {
+  return Refuse(function, absl::StrCat("inlining it passes the limit of ", kMaxBytes, " bytes"));
+}
+
+int64_t BytesOf(const google::protobuf::Message& message) {
+  return static_cast<int64_t>(message.SpaceUsedLong());
+}
+
+// Gives `node`, a copy from the function's body, the attributes that it refers to, in at most
+// `room` bytes.
+absl::Status BindAttributes(const NodeProto& call, const FunctionProto& function, int64_t room,
+                            NodeProto& node) {
   google::protobuf::RepeatedPtrField<AttributeProto> bound;
   for (AttributeProto& attribute : *node.mutable_attribute()) {
     if (attribute.ref_attr_name().empty()) {
@@ -46,6 +57,8 @@ void BindAttributes(const NodeProto& call, const FunctionProto& function, NodePr
       const auto found =
           std::ranges::find(*values, attribute.ref_attr_name(), &AttributeProto::name);
       if (found == values->end()) continue;
+      room -= BytesOf(*found);
+      if (room < 0) return RefuseBytes(function);
       AttributeProto& copy = *bound.Add();
       copy = *found;
       copy.set_name(attribute.name());
@@ -53,6 +66,7 @@ void BindAttributes(const NodeProto& call, const FunctionProto& function, NodePr
     }
   }
   *node.mutable_attribute() = std::move(bound);
+  return absl::OkStatus();
 }
 
 class Inliner {
@@ -69,23 +83,38 @@ class Inliner {
     }
   }
 
+  // Must pass before any node is added.
+  absl::Status Check(const Nodes& nodes) {
+    Extent total{.nodes = nodes.size()};
+    for (const NodeProto& node : nodes) {
+      const FunctionProto* function = Callee(node);
+      if (function == nullptr) continue;
+      ABSL_ASSIGN_OR_RETURN(const Extent extent, Measure(*function));
+      total.nodes += extent.nodes - 1;
+      total.bytes += extent.bytes;
+      if (total.nodes > kMaxNodes) {
+        return Refuse(*function,
+                      absl::StrCat("inlining it passes the limit of ", kMaxNodes, " nodes"));
+      }
+      if (total.bytes > kMaxBytes) return RefuseBytes(*function);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Add(NodeProto node, Nodes& nodes) {
     const FunctionProto* function = Callee(node);
     if (function == nullptr) {
       nodes.Add(std::move(node));
       return absl::OkStatus();
     }
-    ABSL_ASSIGN_OR_RETURN(const Extent extent, Measure(*function));
-    if (nodes.size() + extent.nodes > kMaxNodes) {
-      return Refuse(*function, absl::StrCat("inlining it gives over ", kMaxNodes, " nodes"));
-    }
     return Expand(node, *function, nodes);
   }
 
  private:
   struct Extent {
-    // Calls included. At most just over kMaxNodes.
+    // Calls included. Both stop just over their limits.
     int64_t nodes = 1;
+    int64_t bytes = 0;
     size_t depth = 1;
   };
 
@@ -101,7 +130,7 @@ class Inliner {
       return Refuse(function, "it calls itself, which ONNX forbids");
     }
     absl::Status too_deep =
-        Refuse(function, absl::StrCat("calls are nested over ", kMaxDepth, " deep"));
+        Refuse(function, absl::StrCat("calls are nested deeper than the limit of ", kMaxDepth));
     if (callers_.size() == kMaxDepth) return too_deep;
     callers_.push_back(&function);
     const int opset = StandardVersion(function.opset_import());
@@ -117,11 +146,18 @@ class Inliner {
                                              "; convert the model to one opset"));
       }
       extent.nodes = std::min(extent.nodes + part.nodes, kMaxNodes + 1);
+      extent.bytes = std::min(extent.bytes + part.bytes + BytesOf(node), kMaxBytes + 1);
       extent.depth = std::max(extent.depth, part.depth + 1);
     }
     callers_.pop_back();
     if (extent.depth > kMaxDepth) return too_deep;
     return extents_[&function] = extent;
+  }
+
+  // Names, attributes and metadata come from the call, so Measure cannot count them.
+  absl::Status Charge(const FunctionProto& function, int64_t bytes) {
+    bytes_ += bytes;
+    return bytes_ > kMaxBytes ? RefuseBytes(function) : absl::OkStatus();
   }
 
   std::string FreshName(const std::string& wanted) {
@@ -162,9 +198,11 @@ class Inliner {
       const bool by_output = original.name().empty() && !original.output().empty();
       node.set_name(inner_name(by_output ? original.output(0) : original.name()));
       if (!call.metadata_props().empty()) *node.mutable_metadata_props() = call.metadata_props();
-      BindAttributes(call, function, node);
+      ABSL_RETURN_IF_ERROR(BindAttributes(call, function, kMaxBytes - bytes_, node));
+      ABSL_RETURN_IF_ERROR(Charge(function, BytesOf(node)));
       for (std::string& input : *node.mutable_input()) {
         ABSL_ASSIGN_OR_RETURN(input, find(input));
+        ABSL_RETURN_IF_ERROR(Charge(function, std::ssize(input)));
       }
       for (int i = 0; i < original.output_size(); ++i) {
         const std::string& output = original.output(i);
@@ -173,6 +211,7 @@ class Inliner {
         node.set_output(i, result == results.end() ? FreshName(inner_name(output))
                                                    : std::string(result->second));
         defined[output] = node.output(i);
+        ABSL_RETURN_IF_ERROR(Charge(function, std::ssize(node.output(i))));
       }
       ABSL_RETURN_IF_ERROR(Add(std::move(node), nodes));
     }
@@ -188,6 +227,7 @@ class Inliner {
       copy.add_input(value);
       copy.add_output(call.output(i));
       *copy.mutable_metadata_props() = call.metadata_props();
+      ABSL_RETURN_IF_ERROR(Charge(function, BytesOf(copy)));
     }
     return absl::OkStatus();
   }
@@ -201,6 +241,7 @@ class Inliner {
   std::vector<const FunctionProto*> callers_;
   absl::flat_hash_set<std::string> taken_;
   int64_t clashes_ = 0;
+  int64_t bytes_ = 0;
 };
 
 }  // namespace
@@ -215,6 +256,7 @@ absl::Status InlineFunctions(onnx::ModelProto& model) {
     }
   }
   Inliner inliner(model);
+  ABSL_RETURN_IF_ERROR(inliner.Check(model.graph().node()));
   Nodes nodes;
   for (NodeProto& node : *model.mutable_graph()->mutable_node()) {
     ABSL_RETURN_IF_ERROR(inliner.Add(std::move(node), nodes));

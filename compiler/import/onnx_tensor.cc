@@ -9,31 +9,22 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx_types.h"
 #include "compiler/import/weights_file.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/wire_format_lite.h"
 #include "support/names/names.h"
+#include "support/proto_file/survey.h"
 
 namespace apcc {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
 using onnx::TensorProto;
+
+constexpr int64_t kMaxExternalLiteralBytes = int64_t{1} << 29;
 
 // Each length-delimited occurrence of a field. Parsed messages do not tell where these were.
 std::vector<std::string_view> FieldPayloads(std::string_view message, int field) {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(message.data()),
-                                                static_cast<int>(message.size()));
-  const uint32_t wanted = WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
   std::vector<std::string_view> payloads;
-  while (const uint32_t tag = stream.ReadTag()) {
-    if (tag != wanted) {
-      if (!WireFormatLite::SkipField(&stream, tag)) break;
-      continue;
-    }
-    int size = 0;
-    if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) break;
-    payloads.push_back(message.substr(stream.CurrentPosition() - size, size));
-  }
+  ForEachPayload(message, [&](int number, std::string_view payload) {
+    if (number == field) payloads.push_back(payload);
+  });
   return payloads;
 }
 
@@ -133,6 +124,12 @@ absl::StatusOr<proto::Literal> ReadLiteral(const TensorProto& tensor, const Onnx
   *literal.mutable_shape() = tensor.dims();
   if (tensor.data_location() == TensorProto::EXTERNAL) {
     ABSL_ASSIGN_OR_RETURN(const proto::FileRange range, LocateExternal(tensor, type, bytes, file));
+    file.external_literal_bytes += bytes;
+    if (file.external_literal_bytes > kMaxExternalLiteralBytes) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the model's constants in external data pass the limit of ",
+                       kMaxExternalLiteralBytes, " bytes; make large ones parameters or buffers"));
+    }
     ABSL_ASSIGN_OR_RETURN(*literal.mutable_raw(), ReadRange(range, bytes));
   } else {
     literal.set_raw(InlineBytes(tensor, type));

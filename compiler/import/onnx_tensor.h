@@ -2,6 +2,7 @@
 #ifndef APCC_COMPILER_IMPORT_ONNX_TENSOR_H_
 #define APCC_COMPILER_IMPORT_ONNX_TENSOR_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ namespace apcc {
 struct OnnxFile {
   std::string path;
   std::string_view bytes;
+  // What ReadLiteral has read from other files so far. Any number of tensors may name one range.
+  mutable int64_t external_literal_bytes = 0;
 };
 
 // The serialized TensorProto of each initializer, in order, as parts of `file.bytes`.

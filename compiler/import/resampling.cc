@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/import/budgets.h"
 #include "compiler/import/window_geometry.h"
 
 namespace apcc {
@@ -32,6 +33,10 @@ double Widening(const ResampledAxis& axis, const Interpolation& how) {
 // How many elements the filter reaches on either side.
 double Reach(const ResampledAxis& axis, const Interpolation& how) {
   return std::ceil(Widening(axis, how) * (how.kind == Kind::kCubic ? 2 : 1));
+}
+
+double Taps(const ResampledAxis& axis, const Interpolation& how) {
+  return how.kind == Kind::kNearest ? 1 : 2 * Reach(axis, how);
 }
 
 int64_t NearestInside(double coordinate, int64_t length) {
@@ -149,14 +154,17 @@ Lowered Resample(Builder& b, Value x, ArrayRef<ResampledAxis> axes, const Interp
   const ElementType type = ElementTypeOf(x);
   if (how.kind != Kind::kNearest) x = Widened(b, x);
   for (const ResampledAxis& axis : axes) {
-    const double taps = how.kind == Kind::kNearest ? 1 : 2 * Reach(axis, how);
-    if (static_cast<double>(axis.size) * taps > kMaxTable) {
+    const double indices = static_cast<double>(axis.size) * Taps(axis, how);
+    if (indices > kMaxTable) {
       return absl::UnimplementedError(absl::StrCat("resizing axis ", axis.dim, " takes more than ",
                                                    kMaxTable, " indices, which is the limit"));
     }
+    ABSL_RETURN_IF_ERROR(Spend(kResizeTables, indices, x.getDefiningOp()));
+  }
+  for (const ResampledAxis& axis : axes) {
     const int64_t length = ShapeOf(x)[axis.dim];
     Dims picks(ShapeOf(x));
-    picks[axis.dim] = axis.size * static_cast<int64_t>(taps);
+    picks[axis.dim] = axis.size * static_cast<int64_t>(Taps(axis, how));
     ABSL_RETURN_IF_ERROR(CheckShape(ElementTypeOf(x), picks));
     if (how.kind == Kind::kNearest) {
       x = PickNearest(b, x, axis, how);

@@ -11,7 +11,9 @@ constexpr int kMaxParts = 1 << 16;
 
 absl::StatusOr<std::vector<Value>> Cut(Builder& b, Value x, int64_t axis, ArrayRef<int64_t> sizes) {
   const int64_t total = ShapeOf(x)[axis];
-  if (sizes.size() > kMaxParts) return Invalid("it gives more than ", kMaxParts, " parts");
+  if (sizes.size() > kMaxParts) {
+    return Invalid("it gives more than the limit of ", kMaxParts, " parts");
+  }
   std::vector<Value> parts;
   int64_t start = 0;
   for (int64_t size : sizes) {

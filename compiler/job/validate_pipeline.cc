@@ -9,10 +9,19 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_split.h"
 #include "compiler/job/invalid.h"
+#include "ir/layout/mesh_limits.h"
 #include "support/names/names.h"
 
 namespace apcc {
 namespace {
+
+// The schedule has entries for each.
+constexpr int64_t kMaxStageRuns = 1 << 20;
+
+int VirtualStagesOf(const proto::Pipeline& pipeline) {
+  if (pipeline.virtual_stages() > 0) return pipeline.virtual_stages();
+  return pipeline.schedule() == proto::Pipeline::INTERLEAVED ? 2 : 1;
+}
 
 absl::Status ValidateMicrobatches(const proto::Microbatches& microbatches) {
   if (microbatches.count() < 0 || microbatches.count() > kMaxMicrobatches) {
@@ -58,6 +67,24 @@ absl::StatusOr<int64_t> SizeOfAxis(const std::string& axis, absl::Span<const Mes
                  names.empty() ? "; add it with --mesh" : DidYouMean(axis, names));
 }
 
+absl::Status ValidateSize(const proto::Job& job, absl::Span<const Mesh> meshes, int64_t workers) {
+  const int64_t laps = workers > 1 ? VirtualStagesOf(job.pipeline()) : 1;
+  const int64_t stages = workers > 1 ? workers * laps : std::ssize(meshes);
+  if (stages > kMaxMeshes) {
+    return Invalid("the pipeline has ", stages,
+                   " stages, virtual ones included, above the limit of ", kMaxMeshes);
+  }
+  if (meshes.front().size() * laps > kMaxMeshPlaces) {
+    return Invalid(meshes.front().size(), " ranks times ", laps,
+                   " virtual stages are above the limit of ", kMaxMeshPlaces);
+  }
+  if (stages * job.microbatches().count() > kMaxStageRuns) {
+    return Invalid(stages, " stages times ", job.microbatches().count(),
+                   " micro-batches are above the limit of ", kMaxStageRuns);
+  }
+  return absl::OkStatus();
+}
+
 bool NamesAxis(std::string_view spec, std::string_view axis) {
   const std::vector<std::string_view> words = absl::StrSplit(spec, absl::ByAnyChar(",+*{}() \t"));
   return std::ranges::count(words, axis) > 0;
@@ -90,9 +117,7 @@ absl::Status ValidateStage(const proto::ModuleSettings& module, const proto::Pip
     return Invalid("the module ", name, " is placed in a stage, but there is no pipeline; name ",
                    "its axis with --pipeline, or give the module a `mesh`");
   }
-  const int by_default = pipeline.schedule() == proto::Pipeline::INTERLEAVED ? 2 : 1;
-  const int64_t stages =
-      workers * (pipeline.virtual_stages() > 0 ? pipeline.virtual_stages() : by_default);
+  const int64_t stages = workers * VirtualStagesOf(pipeline);
   if (module.stage() >= 0 && module.stage() < stages) return absl::OkStatus();
   return Invalid("the module ", name, " is placed in stage ", module.stage(),
                  ", but the pipeline has stages 0 to ", stages - 1);
@@ -123,6 +148,7 @@ absl::Status ValidatePipeline(const proto::Job& job, absl::Span<const Mesh> mesh
   const proto::Pipeline& pipeline = job.pipeline();
   ABSL_RETURN_IF_ERROR(ValidateCounts(job));
   ABSL_ASSIGN_OR_RETURN(const int64_t workers, SizeOfAxis(pipeline.axis(), meshes));
+  ABSL_RETURN_IF_ERROR(ValidateSize(job, meshes, workers));
   if (workers > 1) ABSL_RETURN_IF_ERROR(CheckSplitsNothing(job, pipeline.axis()));
   for (const proto::ModuleSettings& module : job.modules()) {
     // A search chooses the axis and the number of stages.

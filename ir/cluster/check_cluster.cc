@@ -117,6 +117,12 @@ absl::Status CheckCluster(const proto::Cluster& message) {
     }
     if (group.has_network()) CheckLink(group.network(), own.In("network"));
   }
+  if (status.ok()) {
+    int64_t nodes = message.nodes();
+    for (const proto::NodeGroup& group : message.more_nodes()) nodes += group.nodes();
+    fields.Require(nodes * message.devices_per_node() <= Mesh::kMaxRanks, "devices",
+                   absl::StrCat("within the limit of ", Mesh::kMaxRanks, " over all nodes"));
+  }
   if (message.has_switches()) {
     const Fields own = fields.In("switches");
     own.Count(message.switches().nodes_per_switch(), 1, "nodes_per_switch");

@@ -35,6 +35,10 @@ bool IsAxisName(std::string_view name) {
 }
 
 absl::StatusOr<int64_t> CheckedSize(std::string_view mesh, const std::vector<Mesh::Axis>& axes) {
+  constexpr size_t kMaxAxes = 64;
+  if (axes.size() > kMaxAxes) {
+    return Invalid(mesh, "it has more than the limit of ", kMaxAxes, " axes");
+  }
   int64_t size = 1;
   absl::flat_hash_set<std::string_view> names;
   for (const Mesh::Axis& axis : axes) {

@@ -83,7 +83,8 @@ class StageChecker {
       return Malformed("it has ", stage_.streams(), " streams; the limit is ", kMaxStreams);
     }
     if (stage_.arena_bytes() < 0 || stage_.arena_bytes() > kMaxElements) {
-      return Malformed("its arena has ", stage_.arena_bytes(), " bytes");
+      return Malformed("its arena has ", stage_.arena_bytes(), " bytes; the limit is ",
+                       kMaxElements);
     }
     for (int i = 0; i < stage_.buffers_size(); ++i) {
       ABSL_RETURN_IF_ERROR(Within("buffer", i, CheckBuffer(stage_.buffers(i))));
@@ -134,7 +135,7 @@ class StageChecker {
   absl::Status CheckBuffer(const proto::Buffer& buffer) const {
     if (ByteWidth(buffer.type()) == 0) return Malformed("it has no element type");
     if (buffer.slots() < 0 || buffer.slots() > kMaxSlots) {
-      return Malformed("it has ", buffer.slots(), " slots");
+      return Malformed("it has ", buffer.slots(), " slots; the limit is ", kMaxSlots);
     }
     if (buffer.offset() < 0 || buffer.offset() > kMaxElements || buffer.bytes() < 0 ||
         Times(buffer.bytes(), std::max(buffer.slots(), 1)) > kMaxElements) {
@@ -322,7 +323,8 @@ class StageChecker {
       instructions += stage_.sections(call.section()).instructions_size();
     }
     if (instructions > kMaxInstructionsPerStep) {
-      return Malformed("a step runs more than ", kMaxInstructionsPerStep, " instructions");
+      return Malformed("a step runs more than the limit of ", kMaxInstructionsPerStep,
+                       " instructions");
     }
     return absl::OkStatus();
   }

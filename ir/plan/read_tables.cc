@@ -9,23 +9,21 @@
 #include "absl/status/status_macros.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/literal.h"
+#include "ir/layout/mesh_limits.h"
 #include "ir/plan/plan_tables.h"
 #include "ir/plan/stacking.h"
 
 namespace apcc::plan {
 namespace {
 
-// Both are held in memory one by one.
-constexpr int64_t kMaxMeshPlaces = 16 * Mesh::kMaxRanks;
+// They are held in memory one by one.
 constexpr int64_t kMaxRunsPerDimension = int64_t{1} << 24;
 
 absl::Status ReadMeshes(PlanTables& tables) {
   if (tables.message.meshes().empty()) return Malformed("it has no mesh");
-  int64_t places = 0;
+  ABSL_RETURN_IF_ERROR(CheckMeshLimits(tables.message.meshes()));
   for (const proto::Mesh& message : tables.message.meshes()) {
     ABSL_ASSIGN_OR_RETURN(Mesh mesh, MeshFromProto(message));
-    places += mesh.size();
-    if (places > kMaxMeshPlaces) return Malformed("its meshes are too many and too large");
     tables.meshes.push_back(std::move(mesh));
   }
   return absl::OkStatus();
@@ -61,9 +59,13 @@ absl::Status AssignStages(PlanTables& tables) {
 }
 
 absl::Status ReadSharding(const proto::Sharding& message, PlanTables& tables) {
-  if (message.dimensions_size() > kMaxDimensions) return Malformed("it has too many dimensions");
+  if (message.dimensions_size() > kMaxDimensions) {
+    return Malformed("it has too many dimensions; the limit is ", kMaxDimensions);
+  }
   ABSL_ASSIGN_OR_RETURN(Sharding sharding, ShardingFromProto(message, tables.meshes));
-  if (ElementCount(sharding.shape()) > kMaxElements) return Malformed("its tensor is too large");
+  if (ElementCount(sharding.shape()) > kMaxElements) {
+    return Malformed("its tensor is too large; the limit is ", kMaxElements, " elements");
+  }
   for (const DimLayout& dim : sharding.dims) {
     int64_t outer_items = 1;
     for (const Factor& factor : dim.factors()) {
