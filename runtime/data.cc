@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/crc/crc32c.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -176,6 +177,18 @@ std::string DataFile::Sample() const {
   std::string sample;
   for (const DataColumn& column : columns_) sample += column.Sample();
   return sample;
+}
+
+std::string DataFile::Identity() const {
+  std::map<std::string, std::string> by_name;
+  for (const DataColumn& column : columns_) {
+    const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(column.Sample()));
+    by_name[column.input().name] = absl::StrCat(
+        column.rows(), column.rows() == 1 ? " row of " : " rows of ", Quoted(column.input().name),
+        " (checksum ", absl::Hex(checksum, absl::kZeroPad8), ")");
+  }
+  return absl::StrJoin(by_name, ", ",
+                       [](std::string* out, const auto& entry) { *out += entry.second; });
 }
 
 std::string DataFile::DescribeBatches() const {

@@ -56,6 +56,8 @@ class DataFile {
   // Stretches from all over each input's rows, by which two sets of data can be told apart without
   // reading them whole.
   std::string Sample() const;
+  // "64 rows of 'x' (checksum 1a2b3c4d), ...", whatever the batch size, the order and the files.
+  std::string Identity() const;
   // "2 batches of 'x', 2 batches of 'y'", and how they are shuffled.
   std::string DescribeBatches() const;
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <numbers>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "ir/layout/literal.h"
 #include "ir/layout/random.h"
 #include "runtime/float_conversion.h"
+#include "runtime/weights_range.h"
 #include "support/file.h"
 #include "support/names/names.h"
 
@@ -140,31 +140,10 @@ absl::StatusOr<SharedInitializer> FromLiteral(const TensorSpec& tensor,
 
 absl::StatusOr<SharedInitializer> FromFile(const TensorSpec& tensor, const proto::FileRange& range,
                                            const std::string& fallback_folder) {
-  std::string path(range.path());
-  absl::StatusOr<MappedFile> file = MappedFile::Open(path);
-  if (absl::IsNotFound(file.status()) && !fallback_folder.empty()) {
-    path = fallback_folder / std::filesystem::path(path).filename();
-    file = MappedFile::Open(path);
-  }
-  if (absl::IsNotFound(file.status())) {
-    return absl::NotFoundError(absl::StrCat(
-        "its file ", Quoted(range.path()),
-        " is missing; put it back or beside the plan, or give the values with --weights"));
-  }
-  ABSL_RETURN_IF_ERROR(file.status());
-  const int64_t size = std::ssize(file->contents());
-  if (size != range.file_bytes()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(path), " has ", size, " bytes, but had ", range.file_bytes(),
-                     " when the plan was compiled; recompile the plan"));
-  }
-  if (range.offset() < 0 || tensor.bytes() > size - range.offset()) {
-    return absl::InvalidArgumentError(absl::StrCat("its ", tensor.bytes(), " bytes at offset ",
-                                                   range.offset(), " lie outside ", Quoted(path),
-                                                   "; recompile the plan"));
-  }
-  return MappedInitializer(tensor.type, file->contents().substr(range.offset(), tensor.bytes()),
-                           *file);
+  ABSL_ASSIGN_OR_RETURN(const MappedFile file,
+                        OpenWeightsRange(range, tensor.bytes(), fallback_folder));
+  return MappedInitializer(tensor.type, file.contents().substr(range.offset(), tensor.bytes()),
+                           file);
 }
 
 class LoadTask final : public Task {

@@ -12,7 +12,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "support/foreign_file.h"
 #include "support/names/names.h"
+#include "support/proto_file/tokens.h"
 
 namespace apcc::runtime {
 namespace {
@@ -23,6 +25,7 @@ using Booleans = SafetensorsFile::Booleans;
 // The file is the header's length, the header in JSON, and the data.
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr size_t kMaxDimensions = 64;
 constexpr std::string_view kMetadata = "__metadata__";
 // Types of the format that apcc lacks. Such a tensor is an error only for whoever asks for it.
 constexpr auto kForeignTypes =
@@ -85,6 +88,9 @@ absl::StatusOr<Entry> ParseEntry(const std::string& name, const Json& json, std:
   const std::optional<Shape> offsets = Sizes(json, "data_offsets");
   if (dtype == json.end() || !dtype->is_string()) return Invalid("has no valid dtype");
   if (!shape) return Invalid("has no valid shape");
+  if (shape->size() > kMaxDimensions) {
+    return Invalid("has more than the limit of ", kMaxDimensions, " dimensions");
+  }
   if (!offsets || offsets->size() != 2 || offsets->front() > offsets->back()) {
     return Invalid("has no valid data_offsets");
   }
@@ -122,11 +128,18 @@ absl::StatusOr<std::vector<Entry>> ParseEntries(std::string_view contents, Boole
   if (contents.size() < kLengthBytes) return Invalid("it is too short to hold a header");
   uint64_t length = 0;
   std::memcpy(&length, contents.data(), kLengthBytes);
-  if (length > std::min(contents.size() - kLengthBytes, kMaxHeaderBytes)) {
+  if (length > contents.size() - kLengthBytes) {
     return Invalid("its header claims ", length, " bytes, and the file has ", contents.size());
   }
-  const Json header =
-      Json::parse(contents.substr(kLengthBytes, length), nullptr, /*allow_exceptions=*/false);
+  if (length > kMaxHeaderBytes) {
+    return Invalid("its header is larger than the limit of ", kMaxHeaderBytes, " bytes");
+  }
+  const std::string_view text = contents.substr(kLengthBytes, length);
+  if (FindDeepNesting(text)) {
+    return Invalid("its header is not a JSON object within the limit of ", kMaxNesting,
+                   " levels of nesting");
+  }
+  const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!header.is_object()) return Invalid("its header is not a JSON object");
 
   const std::string_view data = contents.substr(kLengthBytes + length);
@@ -169,6 +182,7 @@ absl::StatusOr<std::string> EncodeHeader(absl::Span<const TensorSpec> tensors,
 }  // namespace
 
 absl::StatusOr<SafetensorsFile> SafetensorsFile::Open(const std::string& path, Booleans booleans) {
+  ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, FirstBytesOf(path), kSafetensorsAdvice));
   ABSL_ASSIGN_OR_RETURN(MappedFile mapped, MappedFile::Open(path));
   absl::StatusOr<std::vector<Entry>> entries = ParseEntries(mapped.contents(), booleans);
   if (!entries.ok()) {

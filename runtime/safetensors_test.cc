@@ -62,7 +62,7 @@ TEST(SafetensorsTest, RefusesDamagedFiles) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "too short"},
       {"1234567", "too short"},
-      {"version https://git-lfs", "header claims"},
+      {"version https://git-lfs", "Git LFS pointer"},
       {std::string(16, '\xff'), "header claims"},
       {Framed("", ""), "not a JSON object"},
       {Framed("{", ""), "not a JSON object"},

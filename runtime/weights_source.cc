@@ -9,8 +9,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
-#include "support/file.h"
+#include "support/file_limit.h"
+#include "support/foreign_file.h"
 #include "support/names/names.h"
+#include "support/proto_file/tokens.h"
 
 namespace apcc::runtime {
 namespace {
@@ -19,10 +21,22 @@ using SharedFile = std::shared_ptr<const SafetensorsFile>;
 
 constexpr std::string_view kSingleFile = "model.safetensors";
 constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+constexpr FileLimit kIndexLimit = {"an index of weights", 64 << 20};
 
 absl::StatusOr<SharedFile> OpenShared(const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(SafetensorsFile file, SafetensorsFile::Open(path));
-  return std::make_shared<const SafetensorsFile>(std::move(file));
+  absl::StatusOr<SafetensorsFile> file = SafetensorsFile::Open(path);
+  if (absl::IsNotFound(file.status())) {
+    return absl::NotFoundError(absl::StrCat("cannot read the weights file ", Quoted(path),
+                                            ": it is missing; check the path, or download it"));
+  }
+  ABSL_RETURN_IF_ERROR(file.status());
+  return std::make_shared<const SafetensorsFile>(*std::move(file));
+}
+
+// A download cache keeps a link even if the file behind it is gone.
+bool HasEntry(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
 }
 
 absl::Status AddFile(const std::string& path, WeightsSource& source) {
@@ -35,7 +49,9 @@ absl::Status AddShards(const std::filesystem::path& index_path, WeightsSource& s
   const auto invalid = [&](const auto&... parts) {
     return absl::InvalidArgumentError(absl::StrCat(Quoted(index_path.string()), parts...));
   };
-  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(index_path));
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFileWithin(index_path, kIndexLimit));
+  ABSL_RETURN_IF_ERROR(RefuseLfsPointer(index_path.native(), text));
+  if (FindDeepNesting(text)) return invalid(" is nested deeper than the limit of ", kMaxNesting);
   const auto index = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
   const auto places = index.find("weight_map");
   if (places == index.end() || !places->is_object()) {
@@ -44,7 +60,7 @@ absl::Status AddShards(const std::filesystem::path& index_path, WeightsSource& s
   std::map<std::string, SharedFile> shards;
   for (const auto& [name, place] : places->items()) {
     const std::string shard = place.is_string() ? place.get<std::string>() : "";
-    if (shard.empty() || absl::StrContains(shard, '/')) {
+    if (shard.empty() || absl::StrContains(shard, '/') || absl::StrContains(shard, '\0')) {
       return invalid(" names no file of its own folder for ", Quoted(name));
     }
     SharedFile& file = shards[shard];
@@ -72,15 +88,21 @@ absl::StatusOr<WeightsSource> WeightsSource::Open(const std::string& path) {
   if (!std::filesystem::is_directory(path, ignored)) {
     ABSL_RETURN_IF_ERROR(path.ends_with(".index.json") ? AddShards(path, source)
                                                        : AddFile(path, source));
-  } else if (std::filesystem::exists(folder / kSingleFile, ignored)) {
+  } else if (HasEntry(folder / kSingleFile)) {
     ABSL_RETURN_IF_ERROR(AddFile(folder / kSingleFile, source));
-  } else if (std::filesystem::exists(folder / kIndexFile, ignored)) {
+  } else if (HasEntry(folder / kIndexFile)) {
     ABSL_RETURN_IF_ERROR(AddShards(folder / kIndexFile, source));
   } else if (std::filesystem::exists(folder / "checkpoint.json", ignored)) {
     return absl::InvalidArgumentError(
         absl::StrCat(Quoted(path),
                      " is a checkpoint; give it to --resume, or for its weights alone, give "
                      "--weights what `apcc checkpoint merge` makes of it"));
+  } else if (HasEntry(folder / "pytorch_model.bin") ||
+             HasEntry(folder / "pytorch_model.bin.index.json")) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the folder ", Quoted(path),
+                     " has its weights only as a PyTorch pickle, which only Python can read; load "
+                     "the model with transformers, and write it again with save_pretrained"));
   } else {
     return absl::NotFoundError(absl::StrCat("the folder ", Quoted(path), " has neither ",
                                             kSingleFile, " nor ", kIndexFile,

@@ -7,6 +7,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/safetensors.h"
+#include "support/foreign_file.h"
+#include "support/home_folder.h"
 #include "support/names/names.h"
 
 namespace apcc::checkpoint {
@@ -15,7 +17,13 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder) {
   Checkpoint checkpoint;
   checkpoint.folder_ = folder;
   ABSL_ASSIGN_OR_RETURN(checkpoint.index_, ReadIndex(folder));
+  const HomeFolder home(std::filesystem::path(folder) / kIndexName);
   for (const proto::ShardFile& file : checkpoint.index_.files()) {
+    if (!home.Holds(std::filesystem::path(checkpoint.index_.folder()) / file.name())) {
+      return absl::PermissionDeniedError(
+          absl::StrCat("the shard ", Quoted(checkpoint.PathOf(file)),
+                       " leads outside the checkpoint's folder; put the file itself there"));
+    }
     absl::StatusOr<MappedFile> mapped = MappedFile::Open(checkpoint.PathOf(file));
     if (absl::IsNotFound(mapped.status())) {
       return absl::InvalidArgumentError(absl::StrCat("the shard ", Quoted(checkpoint.PathOf(file)),
@@ -23,6 +31,7 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder) {
     }
     ABSL_RETURN_IF_ERROR(mapped.status());
     if (std::ssize(mapped->contents()) != file.bytes()) {
+      ABSL_RETURN_IF_ERROR(RefuseLfsPointer(checkpoint.PathOf(file), mapped->contents()));
       return checkpoint.Damaged(file, absl::StrCat("it has ", mapped->contents().size(),
                                                    " bytes, but was saved with ", file.bytes()));
     }

@@ -211,6 +211,30 @@ TEST_F(CheckpointTest, RefusesAPieceOutsideItsFile) {
   EXPECT_THAT(Resume(small_), StatusIs(kInvalid, HasSubstr("the pieces of 'w'")));
 }
 
+TEST_F(CheckpointTest, RefusesAnIndexThatLeavesItsFolderOrOverflows) {
+  const proto::Checkpoint sound = Save(small_).index();
+  const auto expect = [&](auto change, const char* complaint) {
+    proto::Checkpoint index = sound;
+    change(index);
+    ASSERT_THAT(WriteIndex(folder_, index), IsOk());
+    EXPECT_THAT(Resume(small_), StatusIs(kInvalid, HasSubstr(complaint)));
+  };
+  expect([](auto& index) { index.set_folder(".."); }, "outside");
+  expect([&](auto& index) { index.set_folder(folder_.string()); }, "outside");
+  expect([](auto& index) { index.mutable_files(0)->set_name("../../a"); }, "outside");
+  expect([](auto& index) { index.set_next_batch(int64_t{1} << 62); }, "out of range");
+  expect([&](auto& index) { *index.add_tensors() = sound.tensors(0); }, "the pieces of 'w'");
+}
+
+TEST_F(CheckpointTest, KeepsTheIdentityOfItsData) {
+  for (const char* data : {"8 rows of 'x'", ""}) {
+    ASSERT_THAT(Saver::Create(small_, folder_, nullptr)->Save(Filled(small_), {.data = data}),
+                IsOk());
+    EXPECT_EQ(Resumption::Create(small_, folder_)->position().data, data);
+    EXPECT_EQ(NamesIn(folder_).size(), 2);
+  }
+}
+
 TEST_F(CheckpointTest, RefusesAnotherModel) {
   Save(small_);
   EXPECT_THAT(Resume(TestPlan("dp=1").Trained("w", "[8, 3]").Build()),

@@ -17,6 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "runtime/checkpoint/data_note.h"
 #include "runtime/checkpoint/index.h"
 #include "support/names/names.h"
 
@@ -68,8 +69,9 @@ bool IsShardFolderName(std::string_view name) {
 bool IsWrittenBySave(std::string_view name) {
   // AtomicFileWriter's.
   if (name.starts_with(".apcc-") && name.ends_with(".tmp")) return true;
-  return name == kIndexName || (absl::ConsumePrefix(&name, "rank-") &&
-                                absl::ConsumeSuffix(&name, ".safetensors") && IsNumber(name));
+  return name == kIndexName || name == kDataNoteName ||
+         (absl::ConsumePrefix(&name, "rank-") && absl::ConsumeSuffix(&name, ".safetensors") &&
+          IsNumber(name));
 }
 
 // The entries of one type. A link has its own.

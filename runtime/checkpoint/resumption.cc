@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/checkpoint/data_note.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
 #include "runtime/plan_tensors.h"
@@ -53,6 +54,8 @@ bool IsWeight(const Stored& tensor) {
 absl::StatusOr<Resumption> Resumption::Create(const plan::Plan& plan, const std::string& folder) {
   ABSL_ASSIGN_OR_RETURN(Checkpoint checkpoint, Checkpoint::Open(folder));
   Resumption resumption(plan, std::move(checkpoint));
+  ABSL_ASSIGN_OR_RETURN(resumption.data_,
+                        ReadDataNote(folder, resumption.checkpoint_.index().folder()));
   const std::vector<StateTensor> state = StateOf(plan);
   resumption.CompareSettings();
   ABSL_RETURN_IF_ERROR(resumption.MatchTensors(state));
@@ -62,7 +65,7 @@ absl::StatusOr<Resumption> Resumption::Create(const plan::Plan& plan, const std:
 
 Position Resumption::position() const {
   const proto::Checkpoint& index = checkpoint_.index();
-  Position position{index.step(), index.next_batch(), index.seed(), index.shuffled()};
+  Position position{index.step(), index.next_batch(), index.seed(), index.shuffled(), data_};
   if (const int64_t rows = BatchSizeOf(plan_); rows > 0 && index.batch_size() > 0) {
     position.batch = (index.next_batch() * index.batch_size() + rows - 1) / rows;
   }

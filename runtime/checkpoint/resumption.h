@@ -26,6 +26,8 @@ struct Position {
   int64_t batch = 0;
   uint64_t seed = 0;
   bool is_shuffled = false;
+  // As DataFile::Identity. Empty if unknown.
+  std::string data;
 };
 
 class Resumption {
@@ -55,6 +57,7 @@ class Resumption {
 
   plan::Plan plan_;
   Checkpoint checkpoint_;
+  std::string data_;
   // Both are by index in Plan.tensors: an index in Checkpoint.tensors, and a counter's bytes.
   std::map<int, int> stored_;
   std::map<int, std::string> counts_;

@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/checkpoint/data_note.h"
 #include "support/file.h"
 
 namespace apcc::checkpoint {
@@ -54,6 +55,7 @@ absl::Status Saver::Write(const runtime::Session& session, const Position& posit
     index.set_shuffled(position.is_shuffled);
     index.set_optimizer(OptimizerOf(plan_));
     index.set_folder(name);
+    ABSL_RETURN_IF_ERROR(WriteDataNote(std::filesystem::path(path_) / name, position.data));
     ReportProgress();
     ABSL_RETURN_IF_ERROR(folder_->Commit(std::move(index)));
   }

@@ -1,0 +1,43 @@
+#include "runtime/checkpoint/data_note.h"
+
+#include <filesystem>
+#include <system_error>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "runtime/checkpoint/index.h"
+#include "support/file.h"
+#include "support/file_limit.h"
+#include "support/home_folder.h"
+#include "support/names/names.h"
+
+namespace apcc::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr FileLimit kLimit = {"a checkpoint's note on its data", 1 << 20, "delete it"};
+
+}  // namespace
+
+absl::Status WriteDataNote(const std::string& shards_folder, std::string_view identity) {
+  if (identity.empty()) return absl::OkStatus();
+  return WriteFileAtomically(fs::path(shards_folder) / kDataNoteName, absl::StrCat(identity, "\n"));
+}
+
+absl::StatusOr<std::string> ReadDataNote(const std::string& folder,
+                                         const std::string& shards_name) {
+  const fs::path location = fs::path(shards_name) / kDataNoteName;
+  const fs::path path = folder / location;
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return "";
+  if (!HomeFolder(fs::path(folder) / kIndexName).Holds(location)) {
+    return absl::PermissionDeniedError(
+        absl::StrCat(Quoted(path.string()), " leads outside the checkpoint's folder; delete it"));
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFileWithin(path, kLimit));
+  return Printable(absl::StripTrailingAsciiWhitespace(text));
+}
+
+}  // namespace apcc::checkpoint
