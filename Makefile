@@ -8,7 +8,7 @@ SITE := build/site
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
-  bench-compile bench-pipeline bench-calibration bench-published bench-search \
+  bench-compile bench-pipeline bench-refusals bench-calibration bench-published bench-search \
   bench-search-measured cuda-checks gpu-bundle install package test-package \
   lint tidy format compile_commands.json
 
@@ -59,6 +59,9 @@ bench-compile: build ## Time the compilation of Llama 3 8B for 64 devices
 bench-pipeline: build ## Time the compilation of a 1T GPT for 3,072 and 30,720 devices
 	$(BAZEL) build //benchmarks:write_model
 	$(PYTHON) -m benchmarks.pipeline_compile $(ARGS)
+
+bench-refusals: build ## Time the refusal of input just past each limit
+	$(PYTHON) -m benchmarks.refusals
 
 bench-calibration: build ## Calibrate this machine, and compare 12 plans' estimates with their runs
 	$(PYTHON) -m benchmarks.calibration $(ARGS)

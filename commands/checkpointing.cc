@@ -74,6 +74,15 @@ absl::Status Checkpointing::Resume(const plan::Plan& plan, bool is_seed_given,
   return absl::OkStatus();
 }
 
+void Checkpointing::NoteData(const plan::Plan& plan, std::string identity) {
+  if (plan.message().has_loss() && !position_.data.empty() && position_.data != identity) {
+    warnings_.push_back(absl::StrCat(Quoted(resume_folder_), " was saved with other data, ",
+                                     position_.data, "; this run has ", identity,
+                                     ", and goes on at batch ", position_.batch, " of that"));
+  }
+  position_.data = std::move(identity);
+}
+
 void Checkpointing::Close(runtime::SessionOptions& options) {
   options.resumption = nullptr;
   resumption_.reset();

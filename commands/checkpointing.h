@@ -25,6 +25,8 @@ class Checkpointing {
   // Checks the flags, and points `options` at the checkpoint to resume from, with its seed.
   absl::Status Open(const plan::Plan& plan, bool is_seed_given, bool is_shuffled,
                     runtime::SessionOptions& options);
+  // Takes DataFile::Identity, for checkpoints to keep, and compares it with the resumed one's.
+  void NoteData(const plan::Plan& plan, std::string identity);
   // Lets go of that checkpoint. Start does so itself.
   void Close(runtime::SessionOptions& options);
   // Takes the folder to save to, and starts the session. From then on, SIGTERM waits for a save.

@@ -200,6 +200,7 @@ class RunCommand : public Command {
     if (!data_flags_.paths.empty()) {
       ABSL_ASSIGN_OR_RETURN(data_,
                             OpenBatches(data_flags_.paths, data_flags_.shuffle, plan, options_));
+      checkpoints_.NoteData(plan, data_->Identity());
       options_.explain_failure = [this](const absl::Status& failure) {
         return data_ ? data_->Explain(failure, checkpoints_.position().batch) : failure;
       };

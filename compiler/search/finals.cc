@@ -34,6 +34,8 @@ constexpr int64_t kPassesPerStage = 3;
 // Until something fits, each miss takes this much more off the limit.
 constexpr double kCaution = 0.96;
 constexpr size_t kMostRefusals = 24;
+// From here on, a finalist's neighbours no longer join in.
+constexpr int64_t kMostRankedToExplore = 150000;
 // What a finalist must gain for each feature that it uses, so that a near tie goes to the plainer.
 constexpr double kPricePerFeature = 0.0015;
 
@@ -111,7 +113,14 @@ class Judge {
     const double to_beat = HasFit() && !needs_rivals
                                ? Best().estimate.step_seconds * (1 - kPricePerFeature)
                                : HUGE_VAL;
-    if (!HasFit() && !problem_.IsSmall()) {
+    // A small model's forecasts of memory are so doubtful that nearly all candidates might fit.
+    if (!HasFit() && problem_.IsSmall()) {
+      if (options_.stops_at_first_fit) return LongShot();
+      if (std::optional<Pick> pick =
+              beside != nullptr && !needs_rivals ? LongShot() : std::nullopt) {
+        return pick;
+      }
+    } else if (!HasFit()) {
       const double misses =
           static_cast<double>(finals_.finalists.size()) + (beside != nullptr ? 2 : 0);
       if (std::optional<Pick> pick =
@@ -119,8 +128,13 @@ class Judge {
         return pick;
     }
     if (std::optional<Pick> pick = shortlist_.Fastest(to_beat, beside)) return pick;
-    if (HasFit() || long_shots_ >= (problem_.IsSmall() ? 8 : 1) * kFewestFinalists)
-      return std::nullopt;
+    return HasFit() ? std::nullopt : LongShot();
+  }
+
+  // The smallest that is left, however slow.
+  std::optional<Pick> LongShot() {
+    const size_t for_small = options_.stops_at_first_fit ? 3 : 8;
+    if (long_shots_ >= (problem_.IsSmall() ? for_small : 1) * kFewestFinalists) return std::nullopt;
     ++long_shots_;
     return shortlist_.Smallest();
   }
@@ -184,7 +198,8 @@ class Judge {
     const auto place =
         std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);
     finals_.finalists.insert(place, std::move(finalist));
-    if (problem_.IsSmall() && explored_.insert(candidate.mesh).second) {
+    if (problem_.IsSmall() && explorer_.ranked() < kMostRankedToExplore &&
+        explored_.insert(candidate.mesh).second) {
       explorer_.ExploreAround(*candidate.mesh);
     }
   }

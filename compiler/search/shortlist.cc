@@ -1,6 +1,7 @@
 #include "compiler/search/shortlist.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace apcc::search {
 namespace {
@@ -21,11 +22,12 @@ constexpr double kWorstLuck = 0.2;
 // What is like a refused candidate is probably refused too.
 constexpr double kRefusalError = 1;
 
-// About 1 for each thing that makes forecasts err differently.
-double Distance(const Candidate& a, const Candidate& b) {
+// A distance is about 1 for each thing that makes forecasts err differently.
+double Distance(const MeshLayout* a, const MeshLayout* b) {
+  if (a == b) return 0;
   double distance = 0;
-  for (const auto& [from, to] : {std::pair(a.mesh, b.mesh), {b.mesh, a.mesh}}) {
-    for (const MeshAxis& axis : a.mesh == b.mesh ? MeshLayout() : *from) {
+  for (const auto& [from, to] : {std::pair(a, b), {b, a}}) {
+    for (const MeshAxis& axis : *from) {
       double nearest = axis.size == 1 ? 0 : 0.6;
       for (const MeshAxis& other : *to) {
         const bool alike = axis.layout == nullptr || other.layout == nullptr
@@ -36,8 +38,11 @@ double Distance(const Candidate& a, const Candidate& b) {
       distance += nearest;
     }
   }
-  const Settings& s = a.settings;
-  const Settings& t = b.settings;
+  return distance;
+}
+
+double Distance(const Settings& s, const Settings& t) {
+  double distance = 0;
   auto differs = [&](bool holds, double weight) { distance += holds ? weight : 0; };
   differs((s.microbatches > 1) != (t.microbatches > 1), 0.6);
   differs(s.microbatches != t.microbatches, 0.2);
@@ -55,8 +60,13 @@ const Shortlist::Correction& Shortlist::CorrectionOf(size_t candidate) {
   corrections_.resize(candidates_.size());
   Correction& correction = corrections_[candidate];
   for (; correction.findings < findings_.size(); ++correction.findings) {
-    const Finding& finding = findings_[correction.findings];
-    const double distance = Distance(candidates_[candidate], candidates_[finding.candidate]);
+    Finding& finding = findings_[correction.findings];
+    const Candidate& own = candidates_[candidate];
+    const Candidate& found = candidates_[finding.candidate];
+    if (std::exchange(finding.last_mesh, own.mesh) != own.mesh) {
+      finding.last_distance = Distance(own.mesh, found.mesh);
+    }
+    const double distance = finding.last_distance + Distance(own.settings, found.settings);
     const double weight = std::exp(-4 * distance) * (distance == 0 ? 100 : 1);
     correction.nearest = std::min(correction.nearest, distance);
     correction.time_weight += weight;
@@ -90,7 +100,10 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside, doubl
   const double noise = problem_.IsSmall() ? kSmallNoise : kNoise;
   std::optional<Pick> best;
   double least = HUGE_VAL;
+  const double best_case = std::exp(luckiest - doubt - noise);
   for (size_t i = 0; i < candidates_.size(); ++i) {
+    if (best_case * std::ranges::min(candidates_[i].forecast.seconds) >= std::min(seconds, least))
+      continue;
     const double limit =
         memory_share * static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
     const Outlook outlook = candidates_[i].forecast.Within(limit, problem_);
@@ -102,7 +115,9 @@ std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside, doubl
                                               (novelty > 0 ? noise : 0));
     if (hoped >= std::min(seconds, least)) continue;
     if (beside != nullptr) {
-      hoped *= 1 + doubt * std::exp(-Distance(candidates_[i], candidates_[beside->candidate]));
+      const Candidate& other = candidates_[beside->candidate];
+      hoped *= 1 + doubt * std::exp(-Distance(candidates_[i].mesh, other.mesh) -
+                                    Distance(candidates_[i].settings, other.settings));
     }
     if (hoped >= least) continue;
     least = hoped;

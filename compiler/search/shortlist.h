@@ -41,6 +41,9 @@ class Shortlist {
     size_t candidate = 0;
     double time_error = 0;
     std::optional<double> memory_error;
+    // A mesh's candidates follow each other, so this saves most comparisons of meshes.
+    const MeshLayout* last_mesh = nullptr;
+    double last_distance = 0;
   };
   struct Correction {
     size_t findings = 0;

@@ -176,14 +176,17 @@ TEST(CompileTest, FaultsOfModelsAndJobsAreNamed) {
 }
 
 TEST(CompileTest, ASearchExplainsItselfAndCanBeStopped) {
-  const Job job =
-      JobOf({{"--dim", "batch=65536"}, {"--cluster", "cpu:1x4"}, {"--optimizer", "sgd"}, {"--microbatches", "1"}});
+  const Job job = JobOf({{"--dim", "batch=65536"},
+                         {"--cluster", "cpu:1x4"},
+                         {"--optimizer", "sgd"},
+                         {"--microbatches", "1"}});
   const SearchResult found = Must(Search(Mlp(), job));
   const Estimate estimate = Must(EstimatePlan(found.plan));
   EXPECT_GT(estimate.step_seconds, found.lower_bound_seconds);
   EXPECT_FALSE(found.alternatives.empty());
   // Weights, gradients and two moments, and each parameter's count of steps.
-  EXPECT_EQ(Must(EstimatePlan(Must(Compile(Mlp(), Adam("dp=2"))))).model_state_bytes, 4 * 4 * (60 + 30) + 2 * 8);
+  EXPECT_EQ(Must(EstimatePlan(Must(Compile(Mlp(), Adam("dp=2"))))).model_state_bytes,
+            4 * 4 * (60 + 30) + 2 * 8);
   EXPECT_LT(Must(EstimatePlan(found.plan, "h100:1x4")).step_seconds, estimate.step_seconds);
   EXPECT_TRUE(absl::IsCancelled(Search(Mlp(), job, {.should_stop = [] { return true; }}).status()));
 }

@@ -3,6 +3,7 @@
 import json
 import shutil
 import struct
+import subprocess
 
 import onnx
 import pytest
@@ -10,6 +11,7 @@ import torch
 from safetensors.torch import save_file
 
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tools.reference.program import APCC
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 4096\n"
 WIDTH = 4096
@@ -294,3 +296,17 @@ class TestPaths:
         # One step of SGD took its default rate from each weight.
         resumed = run_plan(plan, data, 1, "--resume", checkpoint)
         assert resumed.losses == pytest.approx([0.999 * WIDTH], rel=1e-4)
+
+
+def test_resuming_with_other_data_is_noticed(plan, data, checkpoint, tmp_path):
+    def warnings(path):
+        command = [APCC, "run", plan, "--data", path, "--resume", checkpoint]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    (parts := tmp_path / "parts").mkdir()
+    for number in range(2):
+        save_file({"x": torch.ones(WIDTH // 2)}, parts / f"{number}.safetensors")
+    assert "other data" not in warnings(parts)
+    for other in (torch.zeros(WIDTH), torch.ones(2 * WIDTH)):
+        save_file({"x": other}, data)
+        assert f"this run has {len(other)} rows of 'x'" in warnings(data)

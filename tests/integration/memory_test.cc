@@ -104,8 +104,9 @@ TEST(MemoryTest, MixedPrecisionCountsItsCopiesAndAccumulators) {
 }
 
 TEST(MemoryTest, RecomputedValuesAreActivations) {
-  const RankMemory memory(
-      MustCompile(Mlp(), MakeJob("", {}, absl::StrCat(kAdam, "recompute: RECOMPUTE_FULL lean_recompute: true"))));
+  const RankMemory memory(MustCompile(
+      Mlp(),
+      MakeJob("", {}, absl::StrCat(kAdam, "recompute: RECOMPUTE_FULL lean_recompute: true"))));
   int64_t recomputed = 0;
   for (const HeldValue& value : memory.values) {
     if (value.made_in != StepPart::kRecomputed || value.in_place) continue;

@@ -17,7 +17,11 @@ def test_every_block_runs_and_the_model_learns(tmp_path):
     interpreters = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
     for language, code in re.findall(r"^```(\w*)\n(.*?)^```", TUTORIAL.read_text(), re.M | re.S):
         result = subprocess.run(
-            [*interpreters[language], code], cwd=tmp_path, env=variables, capture_output=True, text=True
+            [*interpreters[language], code],
+            cwd=tmp_path,
+            env=variables,
+            capture_output=True,
+            text=True,
         )
         assert result.returncode == 0, code + result.stderr
     # Letter frequencies alone give about 3.
