@@ -11,4 +11,4 @@ def main() -> None:
     program = Path(__file__).with_name("apcc") / "bin/apcc"
     # Python ignores it, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execv(program, [str(program), *sys.argv[1:]])

@@ -235,7 +235,8 @@ absl::Status Explorer::Explore(size_t most) {
   std::vector<MeshLayout> shapes = MeshShapes(problem_.job, problem_.devices, most_stages);
   // If time runs out, the plain meshes have been seen.
   std::ranges::stable_sort(shapes, {}, [](const MeshLayout& shape) {
-    return std::pair(std::ranges::count_if(shape, &MeshAxis::Splits), WorkersOf(shape));
+    const int64_t workers = WorkersOf(shape);
+    return std::pair(std::ranges::count_if(shape, &MeshAxis::Splits) + (workers > 1 ? 1 : 0), workers);
   });
   ABSL_RETURN_IF_ERROR(explore(std::move(shapes), most));
   return explore(WithAnotherAxis(), most / 4);

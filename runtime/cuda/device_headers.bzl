@@ -19,7 +19,7 @@ def device_headers(name, constant, srcs):
   echo '#include "runtime/cuda/kernel_source.h"'
   echo 'namespace apcc::cuda { inline constexpr DeviceHeader %s[] = {'
   for file in $(SRCS); do
-    printf '{"%%s", R"cuh(' "$$file" && cat "$$file" && echo ')cuh"},'
+    printf '{"%%s", R"cuh(' "$${file#external/apcc/}" && cat "$$file" && echo ')cuh"},'
   done
   echo '}; }'
 } >$@""" % constant,

@@ -115,7 +115,7 @@ def test_the_plan_does_not_replace_the_cluster_file(mlp, tmp_path):
     compile_plan(mlp.model_file, tmp_path / "model.json")
     text = json.dumps(json.loads((tmp_path / "model.json").read_text())["cluster"])
     cluster.write_text(text)
-    with pytest.raises(ApccError, match="cluster.json"):
+    with pytest.raises(ApccError, match="would overwrite"):
         compile_plan(mlp.model_file, cluster, "--cluster", cluster)
     assert cluster.read_text() == text
 

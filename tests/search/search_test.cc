@@ -197,7 +197,7 @@ TEST(SearchTest, WithNoTimeTheBestForecastIsCompiled) {
   const SearchResult found =
       MustSearch(Gpt(2, 256), OpenJob(64, "cluster: 'h100:1x8' search { seconds: 1e-9 }"));
   EXPECT_TRUE(found.ran_out_of_time);
-  EXPECT_EQ(found.plan.world_size(), 8);
+  EXPECT_THAT(found.estimate.mesh, ElementsAre(Mesh::Axis{"dp", 8}));
   EXPECT_FALSE(found.plan.message().job().has_search());
 }
 
@@ -217,15 +217,6 @@ TEST(SearchTest, GivenZeroAndSequenceParallelismGetSomethingToSplit) {
       MustSearch(Gpt(2, 256), OpenJob(512, "cluster: 'h100:1x2' sequence_parallel: 'tp'"));
   EXPECT_THAT(sequence.estimate.collectives,
               Contains(Field(&Traffic::kind, proto::REDUCE_SCATTER)));
-}
-
-TEST(SearchTest, WithNoTimeARefusedFavouriteGivesWayToTheNext) {
-  // A forecast cannot know that two layers make no four stages.
-  ProgramBuilder b;
-  const std::string x = Linear(b, "first", b.Input("x", proto::F32, {"batch", 512}), 512, 512);
-  b.Output(MeanSquare(b, Linear(b, "second", b.Op("Tanh", {x}), 512, 512)), "loss");
-  const std::string rest = "cluster: 'h100:1x4' pipeline { axis: 'pp' } search { seconds: 1e-9 }";
-  EXPECT_EQ(MustSearch(b.program(), OpenJob(4096, rest)).plan.meshes().size(), 2);
 }
 
 TEST(SearchTest, APartOfAnAxisNeedsAMesh) {

@@ -63,7 +63,7 @@ class Bundle:
             symbols.writelines(f"{symbol} apcc_{symbol}\n" for symbol in sorted(hidden))
             symbols.flush()
             renaming = Path(symbols.name) if hidden else None
-            list(pool.map(lambda pair: _copy(*pair, folders, names, renaming), copies.items()))
+            list(pool.map(lambda path: _copy(path, copies[path], folders, names, renaming), copies))
 
     def _needed_libraries(self) -> dict[str, Path]:
         listed = re.findall(r"\t(\S+) => (.*) \(0x", output_of("ldd", *self.files))

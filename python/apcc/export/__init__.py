@@ -62,7 +62,7 @@ def export(
         weights: false leaves out the parameters' values, as is done anyway if some are on the meta
             device. Buffers keep theirs.
         compare: runs one step with apcc, and checks its outputs, gradients and updated buffers.
-        program: the apcc program. Default: the APCC variable, the wheel's own, or `apcc` on the PATH.
+        program: the apcc program. Default: the APCC variable, the wheel's own, or the PATH's.
 
     Raises:
         ExportError: the file would not train as the module does. Nothing is written.
