@@ -16,6 +16,7 @@
 #include "compiler/import/export_marks.h"
 #include "compiler/import/export_parameters.h"
 #include "compiler/import/export_traces.h"
+#include "compiler/import/onnx_layout.h"
 #include "compiler/import/onnx_opset.h"
 #include "compiler/import/onnx_reads.h"
 #include "compiler/import/onnx_types.h"
@@ -233,6 +234,7 @@ absl::StatusOr<ImportedModel> ConvertOnnx(const onnx::ModelProto& model, const O
   }
   AuditExport(model, imported);
   imported.frozen = RestoreFrozenParameters(marks, program);
+  ABSL_RETURN_IF_ERROR(ReadOnnxLayout(model, file, imported));
   return imported;
 }
 
