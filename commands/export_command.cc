@@ -2,23 +2,15 @@
 #include <string>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "commands/command.h"
 #include "commands/files.h"
 #include "commands/flag_values.h"
-#include "compiler/job/job.h"
-#include "support/file.h"
-#include "support/proto_file/compact_text.h"
-#include "support/proto_file/proto_file.h"
+#include "compiler/export/export.h"
 
 namespace apcc::cli {
 namespace {
 
-enum class Target : uint8_t { kJob, kTorch, kJax, kOnnx };
-
-constexpr char kJobHeading[] =
-    "# A Job, as proto/job.proto describes it. To compile it:\n"
-    "#   apcc compile MODEL --job THIS_FILE -o PLAN\n";
+using exporting::Target;
 
 class ExportCommand : public Command {
  public:
@@ -28,40 +20,49 @@ class ExportCommand : public Command {
                                       {"torch", Target::kTorch},
                                       {"jax", Target::kJax},
                                       {"onnx", Target::kOnnx}},
-                                     "What to write. Only job is built yet", target_);
+                                     "What to write: the plan's job, a Python file for DTensor or "
+                                     "for JAX, or the model with ONNX's multi-device annotations",
+                                     target_);
     target.kind = Flag::Kind::kRequired;
     return {"export",
-            "Write the job that a plan was compiled from",
+            "Write a plan's job, or its layout for PyTorch, JAX or ONNX",
             {{"OPTIONS",
               {PlanArgument(plan_path_), target,
                RequiredFlag({"-o,--output", "FILE",
-                             "Where to write it: as text, or as JSON if the name ends in .json"},
-                            output_path_)}}},
+                             "Where to write it. Except for onnx, a name that ends in .json gives "
+                             "JSON"},
+                            output_path_),
+               TextFlag({"--model", "FILE", "For onnx: the plan's model, if it has moved"},
+                        options_.model_path)}}},
             R"(
   # Edit what the search found, and compile it again.
   apcc compile gpt2.onnx --cluster h100:4x8 --optimizer adamw --auto -o gpt2.plan
   apcc export gpt2.plan --to job -o gpt2.job
-  apcc compile gpt2.onnx --job gpt2.job -o gpt2.plan)"};
+  apcc compile gpt2.onnx --job gpt2.job -o gpt2.plan
+
+  # Use its layout elsewhere.
+  apcc export gpt2.plan --to torch -o gpt2_layout.py
+  apcc export gpt2.plan --to onnx -o gpt2_sharded.onnx)"};
   }
 
   absl::Status Run(Console& console) override {
-    if (target_ != Target::kJob) {
-      return absl::UnimplementedError(
-          "exports to torch, jax and onnx are not built yet; only --to job is");
+    if (!options_.model_path.empty() && target_ != Target::kOnnx) {
+      return absl::InvalidArgumentError("only --to onnx reads the model; leave --model out");
     }
     ABSL_RETURN_IF_ERROR(CheckOutputPath(output_path_, {plan_path_}));
     ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, LoadPlan(plan_path_));
     ABSL_RETURN_IF_ERROR(CheckOutputPath(output_path_, WeightFiles(plan)));
-    // Older plans name their cluster's file.
-    const proto::Job job = WithClusterFileInlined(plan.message().job(), plan.message().cluster());
-    if (output_path_.ends_with(".json")) return WriteProtoFile(output_path_, job);
-    return WriteFileAtomically(output_path_, absl::StrCat(kJobHeading, CompactText(job)));
+    ABSL_ASSIGN_OR_RETURN(const exporting::Exported exported,
+                          exporting::ExportPlan(plan, *target_, output_path_, options_));
+    console.Warnings(exported.omissions);
+    return absl::OkStatus();
   }
 
  private:
   std::string plan_path_;
   std::optional<Target> target_;
   std::string output_path_;
+  exporting::Options options_;
 };
 
 }  // namespace

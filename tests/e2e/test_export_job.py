@@ -67,9 +67,12 @@ def test_what_the_search_found(gpt2, tmp_path):
     assert "search" not in round_trip(gpt2.model_file, tmp_path, *flags)
 
 
-@pytest.mark.parametrize(("target", "message"), [("torch", "not built yet"), ("tf", "is not job")])
-def test_other_targets_are_refused(mlp_plan, tmp_path, target, message):
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(("--to", "tf"), "is not job"), (("--to", "job", "--model", "m.onnx"), "only --to onnx")],
+)
+def test_bad_flags_are_refused(mlp_plan, tmp_path, flags, message):
     with pytest.raises(ApccError, match=message) as error:
-        apcc("export", mlp_plan, "--to", target, "-o", tmp_path / "out")
+        apcc("export", mlp_plan, *flags, "-o", tmp_path / "out")
     assert error.value.status == 2
     assert list(tmp_path.iterdir()) == []
