@@ -236,7 +236,8 @@ absl::Status Explorer::Explore(size_t most) {
   // If time runs out, the plain meshes have been seen.
   std::ranges::stable_sort(shapes, {}, [](const MeshLayout& shape) {
     const int64_t workers = WorkersOf(shape);
-    return std::pair(std::ranges::count_if(shape, &MeshAxis::Splits) + (workers > 1 ? 1 : 0), workers);
+    return std::pair(std::ranges::count_if(shape, &MeshAxis::Splits) + (workers > 1 ? 1 : 0),
+                     workers);
   });
   ABSL_RETURN_IF_ERROR(explore(std::move(shapes), most));
   return explore(WithAnotherAxis(), most / 4);
