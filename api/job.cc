@@ -35,6 +35,8 @@ absl::StatusOr<Job> Job::Parse(std::string_view text) {
 
 std::string Job::ToText() const { return CompactText(data_->message); }
 
+bool Job::trains() const { return data_->message.has_optimizer(); }
+
 absl::Status Job::Set(const Flags& flags) {
   cli::JobFlags parsed;
   ABSL_RETURN_IF_ERROR(cli::SetFlags(parsed.Declare(), flags, "a job"));

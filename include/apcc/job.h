@@ -38,6 +38,8 @@ class Job {
   static absl::StatusOr<Job> Load(const std::string& path);
   static absl::StatusOr<Job> Parse(std::string_view text);
   std::string ToText() const;
+  // Whether it has an optimizer.
+  bool trains() const;
 
   // Any flags of `apcc compile` that describe the job, but --job. On failure, nothing has changed.
   absl::Status Set(const Flags& flags);

@@ -127,6 +127,7 @@ void DefinePlan(nb::module_& module) {
         return WithoutGil([&] { return EstimatePlan(plan, cluster); }).json;
       });
   module.def("compile", CompileFile);
+  module.def("job_trains", [](const std::string& path) { return Check(Job::Load(path)).trains(); });
 }
 
 Session StartSession(const Plan& plan, uint64_t seed, const std::vector<std::string>& weights,

@@ -133,6 +133,19 @@ TEST(SplitImageTest, AnEnlargingLookupMovesItsInput) {
   EXPECT_EQ(estimate.collectives[0].kind, proto::ALL_GATHER);
 }
 
+TEST(RecognitionTest, AnnotatedWeightsAreNotTakenForKeys) {
+  ProgramBuilder b;
+  const std::string first = b.Parameter("first", {16, 16}, NormalSource(0.3));
+  const std::string scores = b.Op("MatMul", {b.Input("x", proto::F32, {8, 16}), first});
+  b.Output(b.Op("MatMul",
+                {b.Op("Softmax", {scores}), b.Parameter("second", {16, 16}, NormalSource(0.3))}));
+  const plan::Plan plan = MustCompile(b.program(), MakeJob("tp=2", {"first=_,tp"}));
+  for (const plan::Instruction& each : StepOf(MustSpecialize(plan, 0))) {
+    EXPECT_FALSE(std::holds_alternative<plan::Attention>(each.operation));
+  }
+  EXPECT_TRUE(plan.message().notes().empty());
+}
+
 TEST(TrainingTest, AParameterWithAZeroGradientStillDecays) {
   ProgramBuilder b;
   const std::string never = b.Constant(IntLiteral({}, {0}, proto::BOOL));

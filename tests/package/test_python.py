@@ -96,10 +96,12 @@ def test_a_later_export_finds_the_module_as_the_first_did():
     assert not model.training
 
 
-def test_numpy_in_and_out():
+def test_numpy_in_and_out_with_a_job_file(tmp_path):
+    job = tmp_path / "job"
+    job.write_text("optimizer { kind: SGD }")
     model, [(x, labels)] = models.mlp(models.MlpWithPredictions), mlp_batches(6)
     plan = apcc.compile(
-        model, (x.numpy(), labels.numpy()), optimizer="sgd", outputs=["y"], mesh="dp=4", shard=ROWS
+        model, (x.numpy(), labels.numpy()), job=job, outputs=["y"], mesh="dp=4", shard=ROWS
     )
     arrays = {"x": np.asfortranarray(x.double().numpy()), "labels": labels.numpy()}
     loss, predictions = model(x, labels)

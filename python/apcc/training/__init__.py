@@ -45,9 +45,9 @@ def compile(
         mesh: the axes, outermost first, as in `{"dp": 2, "tp": 2}` or `"dp=2,tp=2"`.
         shard: a layout for the values whose names match each glob, as in `{"*.fc.weight": "tp,_"}`.
         auto: searches for whatever the other arguments leave open, over all of `cluster`.
-        optimizer: sgd, momentum, adam, adamw, or none for gradients alone. Without one, the plan
-            only infers.
-        job: a job file, which the other arguments override. A plan trains only with `optimizer`.
+        optimizer: sgd, momentum, adam, adamw, or none for gradients alone. Without one, here or
+            in `job`, the plan only infers.
+        job: a job file, which the other arguments override.
         dims: symbolic dimensions, as for `export`. New sizes of those need no second export.
         outputs: results to give beside the loss, as for `export`.
         compare: checks one step of the export against PyTorch, if the module has weights.
@@ -72,8 +72,6 @@ def compile(
     flags = flags_of(
         {"mesh": mesh, "shard": shard, "auto": auto, "optimizer": optimizer} | settings
     )
-    if optimizer is not None:
-        flags += [("--keep-output", name) for name in outputs]
     example = Batch.bind(module, example_inputs)
     compiler = Compiler(
         module, example, flags, os.fspath(job or ""), dims, outputs, compare=compare

@@ -33,8 +33,9 @@ class Compiler:
     ) -> None:
         self.module = module
         self.example = example
-        self.trains = any(name == "--optimizer" for name, _ in flags)
-        self._flags, self._job, self._outputs = flags, job, outputs
+        self.trains = "--optimizer" in dict(flags) or (bool(job) and _native.job_trains(job))
+        self._flags = flags + [("--keep-output", name) for name in outputs if self.trains]
+        self._job, self._outputs = job, outputs
         self._modes = _Modes(module)
         self._plans: dict[Hashable, _native.Plan] = {}
         self._folder = tempfile.TemporaryDirectory(prefix="apcc-")
