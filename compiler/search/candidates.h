@@ -52,7 +52,7 @@ class Explorer {
   // Tries every layout on the axes that have none.
   absl::Status Bound(MeshLayout& mesh, size_t axis, std::vector<Bounded>& bounded);
   void RankInOrder(std::vector<Bounded> bounded, size_t most);
-  void Rank(const MeshLayout& mesh);
+  void Rank(const MeshLayout& given);
   std::vector<MeshLayout> WithAnotherAxis() const;
   const std::vector<Balance>& BalancesOf(int64_t stages);
 

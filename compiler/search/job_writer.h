@@ -17,7 +17,7 @@ class JobWriter {
   proto::Job Write(const Candidate& candidate, const Outlook& outlook);
 
  private:
-  void WriteSpecs(const MeshLayout& mesh, proto::Job& job);
+  void WriteSpecs(const MeshLayout& layout, proto::Job& job);
 
   const Problem& problem_;
   PatternFinder patterns_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "compiler/search/finals.h"
 #include "proto/cluster.pb.h"
@@ -85,9 +86,11 @@ std::optional<int64_t> FindLeastDevices(const proto::Program& program, const Pro
 
   int64_t too_few = (devices - 1) / node;
   int64_t enough = too_few + 1;
-  for (double before = HUGE_VAL, now = 0; (now = prober.Crowding(enough * node)) > 1;
-       before = now) {
-    if (now > 0.97 * before || enough * node > kMostDevices || should_stop()) return std::nullopt;
+  double before = HUGE_VAL;
+  while (true) {
+    const double now = prober.Crowding(enough * node);
+    if (now <= 1) break;
+    if (now > 0.97 * std::exchange(before, now) || enough * node > kMostDevices || should_stop()) return std::nullopt;
     too_few = enough;
     enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(enough + enough / 2 + 1)));
   }

@@ -182,10 +182,11 @@ absl::StatusOr<std::vector<int>> PairwiseProblem::Solve() && {
 
   std::vector<int> values(costs_.size());
   ABSL_RETURN_IF_ERROR(SolveRest(rest, values));
-  for (auto gone = eliminated.rbegin(); gone != eliminated.rend(); ++gone) {
+  std::ranges::reverse(eliminated);
+  for (const auto& gone : eliminated) {
     int combination = 0;
-    for (const int b : gone->neighbours) combination = combination * Size(b) + values[b];
-    values[gone->variable] = gone->best[combination];
+    for (const int b : gone.neighbours) combination = combination * Size(b) + values[b];
+    values[gone.variable] = gone.best[combination];
   }
   return values;
 }

@@ -10,7 +10,7 @@
 namespace apcc::search {
 
 // Its repeats are folded. The job need have no mesh for the axes that it names.
-absl::StatusOr<Model> ReadSearchModel(const proto::Program& program, const proto::Job& job);
+absl::StatusOr<Model> ReadSearchModel(const proto::Program& program, const proto::Job& given);
 
 }  // namespace apcc::search
 

@@ -78,11 +78,11 @@ absl::StatusOr<std::pair<proto::Job, plan::Plan>> CompileWinner(const proto::Pro
 
 }  // namespace
 
-absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::Job& given,
+absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::Job& job,
                                     const SearchOptions& options) {
-  proto::Job job = given;
-  Deadline deadline(*job.mutable_search(), options.compile.should_stop);
-  ABSL_RETURN_IF_ERROR(ValidateJob(job));
+  proto::Job open = job;
+  Deadline deadline(*open.mutable_search(), options.compile.should_stop);
+  ABSL_RETURN_IF_ERROR(ValidateJob(open));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Mesh> meshes, MeshesOf(job));
   int64_t ranks = 0;
   for (const Mesh& mesh : meshes) ranks = std::max(ranks, std::ranges::max(mesh.ranks()) + 1);
@@ -96,7 +96,7 @@ absl::StatusOr<SearchResult> Search(const proto::Program& program, const proto::
   ABSL_ASSIGN_OR_RETURN(const search::Model model, search::ReadSearchModel(program, job));
   deadline.Reserve(kReadsPerCompile);
   const search::Ways ways = search::FindWays(model);
-  const Problem problem{model, ways, std::move(job), cluster, ranks};
+  const Problem problem{model, ways, std::move(open), cluster, ranks};
   auto progress = [&](const SearchProgress& state) {
     if (options.progress) options.progress(state);
   };

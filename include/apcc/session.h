@@ -26,7 +26,7 @@ namespace apcc::api {
 struct KernelCall {
   absl::Span<const DLTensor> inputs;
   // The kernel must write all of it.
-  DLTensor output = {};
+  DLTensor output;
   // The cudaStream_t to enqueue on, or null on the CPU.
   void* stream = nullptr;
   int64_t rank = 0;
