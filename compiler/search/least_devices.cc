@@ -90,7 +90,8 @@ std::optional<int64_t> FindLeastDevices(const proto::Program& program, const Pro
   while (true) {
     const double now = prober.Crowding(enough * node);
     if (now <= 1) break;
-    if (now > 0.97 * std::exchange(before, now) || enough * node > kMostDevices || should_stop()) return std::nullopt;
+    if (now > 0.97 * std::exchange(before, now) || enough * node > kMostDevices || should_stop())
+      return std::nullopt;
     too_few = enough;
     enough = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(enough + enough / 2 + 1)));
   }
