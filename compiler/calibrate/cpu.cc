@@ -48,6 +48,7 @@ std::vector<int64_t> LoadsOf(const Site& site) {
 // Returns the median of the probes' relative errors.
 double FitLoad(const Measured& measured, int64_t cache_bytes, proto::Cpu::Load& load) {
   std::vector<CpuWork> works;
+  works.reserve(measured.probes.size());
   for (const plan::Instruction& probe : measured.probes) {
     works.push_back(CpuKernelWork(probe, static_cast<int>(load.threads()), cache_bytes));
   }

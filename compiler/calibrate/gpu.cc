@@ -143,7 +143,7 @@ absl::StatusOr<proto::Cluster> MeasureGpu(const Site& site, std::vector<std::str
   device.set_launch_seconds(ToThreeDigits(launch_seconds));
   ABSL_ASSIGN_OR_RETURN(const Measured measured, MeasureLargest(site, kSides, GpuProbes));
   if (measured.size < std::ranges::max(kSides.sizes) / 4) {
-    warnings.push_back(
+    warnings.emplace_back(
         "the GPU was timed only on small kernels, so its rates are unreliable; give more "
         "--seconds");
   }

@@ -43,12 +43,13 @@ def test_the_exported_job_gives_the_same_plan(gpt2, tmp_path):
     assert all(each["why_it_lost"] for each in estimate["search"]["alternatives"])
 
 
-def test_nothing_fits(mlp, tmp_path):
+def test_nothing_fits(gpt2, tmp_path):
     flags = ("--auto", "--cluster", "cpu:1x2", "--optimizer", "adam")
-    roomy = compile_plan(mlp.model_file, tmp_path / "roomy.plan", *flags)
-    limit = roomy["model_state_bytes"] // 3
+    roomy = compile_plan(gpt2.model_file, tmp_path / "roomy.plan", "--optimizer", "adam")
+    # The model state alone needs more than three such devices.
+    limit = roomy["model_state_bytes"] // 4
     with pytest.raises(ApccError, match=r"smallest memory found is .* devices .* is \d+") as error:
-        compile_plan(mlp.model_file, tmp_path / "tight.plan", *flags, "--memory", limit)
+        compile_plan(gpt2.model_file, tmp_path / "tight.plan", *flags, "--memory", limit)
     assert error.value.status == 1
     assert not (tmp_path / "tight.plan").exists()
 
