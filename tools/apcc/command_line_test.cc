@@ -123,7 +123,7 @@ TEST_F(CommandLineTest, BadUsageIsNamedAndWritesNothing) {
       {"run model --backend tpu", "no 'tpu' back end"},
       {"run model --no-cuda-graph", "needs --backend cuda"},
       {"verify model", "model"},
-      {"verify data", "data is not a Plan"},
+      {"verify data", "'data' is a safetensors file; expected a Plan"},
       {"verify \x1b[2J", "\\x1b[2J"},
   };
   for (const auto& [line, message] : cases) {
