@@ -48,7 +48,7 @@ def test_flags_override_a_job_file(job_of, tmp_path):
     file.write_text("zero { stage: 2 axes: 'a' keep_whole: true } recompute: RECOMPUTE_FULL")
     job = job_of(f"--job {file} --zero-axis b --reshard-after-forward True --recompute none")
     assert job["zero"] == {"stage": 2, "axes": ["b"]}
-    assert "recompute" not in job
+    assert job["recompute"] == "RECOMPUTE_NONE"
 
 
 def test_what_has_nothing_to_act_on_is_accepted(mlp, tmp_path):
