@@ -20,7 +20,7 @@ All sizes are positive, and the heads divide the width.)";
 absl::Status Write(const std::vector<std::string_view>& words) {
   constexpr size_t kFirstNumber = 2;
   constexpr size_t kSharedSizes = 6;
-  const absl::Status usage = absl::InvalidArgumentError(kUsage);
+  absl::Status usage = absl::InvalidArgumentError(kUsage);
   std::vector<int> n;
   for (size_t i = kFirstNumber; i < words.size(); ++i) {
     const int least = n.size() < kSharedSizes ? 1 : 0;

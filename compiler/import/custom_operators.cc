@@ -90,7 +90,7 @@ absl::StatusOr<mlir::Attribute> CustomOperators::GradientOf(const proto::CustomO
   if (op.gradients(input).empty()) return mlir::UnitAttr::get(context);
   const proto::CustomOp& gradient = *ops_.at(op.gradients(input));
   std::vector<Shape> shapes = ShapesOf(given);
-  shapes.push_back(Shape(shapes[input]));
+  shapes.push_back(shapes[input]);
   if (const auto sizes = BindLetters(gradient.equation(), shapes); !sizes.ok()) {
     return Invalid("its gradient ", Quoted(gradient.name()),
                    " must take the inputs and the result's gradient, and give the shape of input ",
