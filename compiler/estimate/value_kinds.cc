@@ -1,6 +1,7 @@
 // Copies of parameters are followed forward from the parameters, and gradients backward from the
 // update. Any other value is known by the part of the step that makes it, and by its readers.
 #include <algorithm>
+#include <ranges>
 #include <optional>
 #include <variant>
 
@@ -81,12 +82,12 @@ class Classifier {
   // update may take after that, does not count as a reader.
   void FollowGradientsBack() {
     std::vector<bool> is_read_later(values_.size());
-    for (auto step = flow_.steps.rbegin(); step != flow_.steps.rend(); ++step) {
-      for (size_t i = 0; i < step->use.reads.size(); ++i) {
-        const int read = step->use.reads[i];
-        if (is_read_later[read] || std::ranges::count(step->use.writes, read) > 0) continue;
-        const HeldValue* target = GradientTarget(*step, i);
-        is_read_later[read] = target != nullptr || step->use.part != StepPart::kUpdate;
+    for (const ValueFlow::Step& step : std::views::reverse(flow_.steps)) {
+      for (size_t i = 0; i < step.use.reads.size(); ++i) {
+        const int read = step.use.reads[i];
+        if (is_read_later[read] || std::ranges::count(step.use.writes, read) > 0) continue;
+        const HeldValue* target = GradientTarget(step, i);
+        is_read_later[read] = target != nullptr || step.use.part != StepPart::kUpdate;
         if (target == nullptr || !FollowsForwardPass(read)) continue;
         MakeGradient(values_[read]);
         if (target->tensor) Identify(values_[read], *target->tensor);

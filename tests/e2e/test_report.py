@@ -11,6 +11,7 @@ from tools.reference.gpt2 import SHARD_FLAGS
 
 SECTIONS = ["verdict", "time", "schedule", "memory", "modules", "communication"]
 UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6, "B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+OPEN_ALL_MODULES = "for (let b; (b = document.querySelector('[aria-expanded=false]')); ) b.click()"
 HOSTILE = "</script><img src=x onerror=document.title=1>\"'&amp;<!--{{script}}\\"
 
 
@@ -65,6 +66,7 @@ def test_the_page_says_what_estimate_does(browser, plans, tmp_path, ranks, width
         estimate["exposed_communication_seconds"], rel=1e-2
     )
     assert browser.evaluate("largest(data.memory.curve.map(sum)) - sum(data.memory.at_peak)") == 0
+    browser.evaluate(OPEN_ALL_MODULES)
     layout = "weight [48, 192{tp}]" if ranks == 4 else "weight [48, 192{tp+dp}]"
     assert layout in browser.texts("#modules .parameter")
     traffic = browser.texts("#communication .columns > :first-child tbody tr")
@@ -76,7 +78,7 @@ def test_the_page_answers_the_mouse(browser, plans, tmp_path):
     browser.mouse("Moved", "#memory svg")
     assert "Parameters" in browser.texts("#tooltip")[0]
     seen = set()
-    for place in range(10, 100, 6):
+    for place in range(5, 100):
         browser.mouse("Moved", "#schedule canvas", across=place / 100, down=0.1)
         seen.add(browser.texts("#tooltip")[0].split("micro-batch")[0])
     assert {"Forward on rank 0", "Backward on rank 0"} <= seen
@@ -89,9 +91,7 @@ def test_the_page_answers_the_mouse(browser, plans, tmp_path):
     browser.evaluate("document.querySelector('#schedule button:last-child').click()")
     assert browser.evaluate(picture) == whole
 
-    browser.evaluate(
-        "for (let b; (b = document.querySelector('[aria-expanded=false]')); ) b.click()"
-    )
+    browser.evaluate(OPEN_ALL_MODULES)
     modules = browser.texts("#modules tbody tr")
     assert len(modules) == browser.evaluate("data.modules.length")
     browser.evaluate("document.querySelector('#modules .toggle').click()")
