@@ -44,7 +44,7 @@ absl::StatusOr<Candidate> Resized(Candidate candidate, const Cluster& cluster, i
 
 absl::StatusOr<std::vector<Candidate>> AtEachSize(const proto::Job& job,
                                                   const std::vector<int64_t>& sizes) {
-  const std::string text(job.cluster());
+  const std::string& text(job.cluster());
   const bool is_preset = Cluster::Preset(text, /*ranks=*/1).ok();
   const bool is_bare_preset = is_preset && !absl::StrContains(text, ':');
   ABSL_ASSIGN_OR_RETURN(const Cluster cluster, ClusterOf(job, /*ranks=*/0));
