@@ -161,6 +161,7 @@ class Tracer {
     }
     if (part.rows.empty()) return {};
     std::vector<int> owners;
+    owners.reserve(SectionOf(call).instructions_size());
     for (int i = 0; i < SectionOf(call).instructions_size(); ++i)
       owners.push_back(OwnerOf(part, i));
     part.cuts = CutIntoRows(owners, static_cast<int>(part.rows.size()));

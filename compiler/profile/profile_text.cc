@@ -32,7 +32,8 @@ std::string Rounded(double count) {
   if (count < 1000) return count == 0 ? "-" : absl::StrFormat("%.0f", count);
   constexpr std::string_view kPrefixes = "kMGTPEZ";
   size_t prefix = 0;
-  for (count /= 1000; count >= 999.5 && prefix + 1 < kPrefixes.size(); count /= 1000) ++prefix;
+  count /= 1000;
+  for (; count >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) count /= 1000;
   const int decimals = count < 9.995 ? 2 : (count < 99.95 ? 1 : 0);
   return absl::StrFormat("%.*f %c", decimals, count, kPrefixes[prefix]);
 }
