@@ -1,8 +1,8 @@
 // Copies of parameters are followed forward from the parameters, and gradients backward from the
 // update. Any other value is known by the part of the step that makes it, and by its readers.
 #include <algorithm>
-#include <ranges>
 #include <optional>
+#include <ranges>
 #include <variant>
 
 #include "compiler/estimate/value_flow.h"

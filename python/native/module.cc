@@ -37,7 +37,7 @@ void Translate(const std::exception_ptr& thrown, void*) {
     std::rethrow_exception(thrown);
   } catch (const Failure& failure) {
     const char* name = failure.is_bad_input ? "InputError" : "RunError";
-    const std::string_view text = failure.what();
+    const std::string text = failure.what();
     const nb::object message =
         nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
     PyErr_SetObject(nb::module_::import_("apcc.errors").attr(name).ptr(), message.ptr());

@@ -29,7 +29,7 @@ Tensor Wave(const Shape& shape, int seed) {
 }
 
 std::vector<float> FloatsOf(const Tensor& tensor) {
-  return {tensor.data<float>(), tensor.data<float>() + tensor.bytes.size() / sizeof(float)};
+  return {tensor.data<float>(), tensor.data<float>() + ElementCount(tensor.shape)};
 }
 
 void BuildMlp(ModelBuilder& b, const std::string& activation) {
