@@ -50,8 +50,9 @@ cuda-checks: ## Run 500 random programs over the CUDA doubles, and break the bac
 	$(BAZEL) test //tests/property:cuda_property_test --test_env=APCC_SEEDS=0:500 --test_timeout=3600
 	$(PYTHON) -m tools.break_cuda_backend
 
-bench: build ## Time a GPT-2 training step beside PyTorch
-	$(PYTHON) -m benchmarks.gpt2_step $(ARGS)
+bench: build ## Time compiling beside XLA, and training steps beside PyTorch
+	$(BAZEL) build //benchmarks:write_model
+	$(PYTHON) -m benchmarks.peers $(ARGS)
 
 bench-compile: build ## Time the compilation of Llama 3 8B for 64 devices
 	$(PYTHON) -m benchmarks.llama_compile $(ARGS)

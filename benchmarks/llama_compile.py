@@ -1,26 +1,14 @@
-"""Times the compilation of Llama 3 8B, at sequence 8,192, for training on 64 devices.
-
-This process does not import PyTorch, since Linux counts a parent's memory in its child's peak.
-"""
+"""Times the compilation of Llama 3 8B, at sequence 8,192, for training on 64 devices."""
 
 import argparse
-import hashlib
-import json
-import os
 import shlex
-import subprocess
 import sys
-import tempfile
-import time
-from importlib.metadata import version
-from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
+from benchmarks.process import FILES, cached_export, measure_json
 from tools.reference.program import APCC, shard_flags
 
-ROOT = Path(__file__).resolve().parents[1]
-FILES = ROOT / "build/bench"
 TARGET_SECONDS, TARGET_BYTES = 10, 2e9
 
 # Megatron's layout, with the vocabulary split too. nn.Linear keeps its weight as [out, in].
@@ -30,43 +18,6 @@ JOB = (
     *shard_flags("*_proj.weight=tp,_", "*.o_proj.weight=_,tp", "*.down_proj.weight=_,tp"),
     *shard_flags("lm_head.weight=tp,_"),
 )
-
-
-class Cost(NamedTuple):
-    """What one compilation took."""
-
-    cpu_seconds: float
-    wall_seconds: float
-    resident_bytes: int
-
-
-def cached_export() -> Path:
-    """Exports the model, unless a run with the same script and libraries already has."""
-    script = ROOT / "benchmarks/llama_export.py"
-    settings = repr((script.read_text(), version("torch"), version("transformers")))
-    folder = FILES / f"llama-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        print(f"Exporting to {folder}", flush=True)
-        FILES.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FILES) as unfinished:
-            subprocess.run([sys.executable, script, Path(unfinished, "model.onnx")], check=True)
-            Path(unfinished).rename(folder)
-    return folder / "model.onnx"
-
-
-def measure(command: list[str]) -> tuple[Cost, dict[str, Any]]:
-    """Runs `apcc compile --json`, and returns its cost and its estimate."""
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall_seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode != 0:
-            sys.exit(f"apcc exited with status {process.returncode}")
-        output.seek(0)
-        cost = Cost(usage.ru_utime + usage.ru_stime, wall_seconds, 1024 * usage.ru_maxrss)
-        return cost, json.load(output)
 
 
 def print_plan(estimate: dict[str, Any]) -> None:
@@ -90,11 +41,12 @@ def main() -> None:
         parser.error("--rounds must be at least 1")
 
     plan = FILES / "llama.plan"
-    command = [APCC, "compile", str(cached_export()), *JOB, *more_job, "-o", str(plan), "--json"]
+    model = cached_export("benchmarks/weightless.py", "llama") / "model.onnx"
+    command = [APCC, "compile", str(model), *JOB, *more_job, "-o", str(plan), "--json"]
     print(f"{shlex.join(command)}\n\nround{'CPU':>10}{'wall':>10}{'resident':>11}", flush=True)
     costs = []
     for number in range(1, flags.rounds + 1):
-        cost, estimate = measure(command)
+        cost, estimate = measure_json(command)
         costs.append(cost)
         seconds = f"{cost.cpu_seconds:8.2f} s{cost.wall_seconds:8.2f} s"
         print(f"{number:5}{seconds}{cost.resident_bytes / 1e9:8.2f} GB", flush=True)

@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmarks.llama_compile import FILES, Cost, measure
 from benchmarks.models import Model
+from benchmarks.process import FILES, Cost, measure_json
 from tools.reference.program import APCC, shard_flags
 
 TARGET_SECONDS, TARGET_BYTES, TARGET_RATIO = 20, 20e6, 1.1
@@ -51,7 +51,7 @@ def main() -> None:
     costs: dict[int, list[Cost]] = {dp: [] for dp in WIDTHS}
     for number in range(1, flags.rounds + 1):
         for dp in WIDTHS:
-            cost, estimate = measure(command(dp, more_job))
+            cost, estimate = measure_json(command(dp, more_job))
             costs[dp].append(cost)
             print(
                 f"{number:5}{dp:5}{cost.cpu_seconds:8.2f} s{cost.wall_seconds:8.2f} s"

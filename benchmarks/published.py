@@ -11,8 +11,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.llama_compile import FILES, measure
 from benchmarks.models import LLAMA_405B, Model
+from benchmarks.process import FILES, measure_json
 from tools.reference.program import APCC, shard_flags
 
 GPUS_PER_NODE = 8
@@ -189,7 +189,7 @@ def main() -> None:
         model = run.write_model(flags.folder)
         model.with_suffix(".problem").write_text(shlex.join(run.problem_flags()) + "\n")
         model.with_suffix(".layout").write_text(shlex.join(run.layout_flags()) + "\n")
-        cost, estimate = measure(run.compile_command(model, model.with_suffix(".plan")))
+        cost, estimate = measure_json(run.compile_command(model, model.with_suffix(".plan")))
         model.with_suffix(".json").write_text(json.dumps(estimate) + "\n")
         print(
             f"{run.id:32}{cost.cpu_seconds:8.2f} s{cost.resident_bytes / 1e9:5.2f} GB"

@@ -9,8 +9,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from benchmarks.llama_compile import FILES, measure
 from benchmarks.models import GPT_39B, LLAMA_8B, LLAMA_405B
+from benchmarks.process import FILES, measure_json
 from benchmarks.published import Run, read_runs
 from tools.reference.program import APCC
 
@@ -26,7 +26,7 @@ TIMED = {
 def search(model: Path, flags: list[str]) -> tuple[str, dict[str, Any]]:
     """Returns what the search took, as text, and its estimate."""
     plan = model.with_suffix(".found.plan")
-    cost, found = measure(
+    cost, found = measure_json(
         [APCC, "compile", str(model), *flags, "--auto", "-o", str(plan), "--json"]
     )
     return f"{cost.wall_seconds:6.1f} s{cost.resident_bytes / 1e9:5.2f} GB", found
@@ -35,7 +35,7 @@ def search(model: Path, flags: list[str]) -> tuple[str, dict[str, Any]]:
 def compare(run: Run) -> float:
     """Prints a line, and returns the gain."""
     model = run.write_model(FOLDER)
-    _, published = measure(run.compile_command(model, model.with_suffix(".plan")))
+    _, published = measure_json(run.compile_command(model, model.with_suffix(".plan")))
     took, found = search(model, run.problem_flags())
     gain: float = published["step_seconds"] / found["step_seconds"]
     print(

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks import fit_presets
-from benchmarks.llama_compile import FILES
+from benchmarks.process import FILES
 from benchmarks.published import GPUS_PER_NODE, LLAMA_3_405B, Run, read_runs
 from tools.reference.program import APCC
 

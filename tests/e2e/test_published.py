@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.llama_compile import measure
+from benchmarks.process import measure_json
 from benchmarks.published import H100_FLOPS, LLAMA_3_405B, read_runs
 
 ROWS = """\
@@ -19,7 +19,7 @@ fsdp,other,h100,1,,8,256,8,768,512,128,fused,bf16,8,1,1,1,48,2,full,0,3,1
 def compiled(folder: Path, name: str):
     (folder / "runs.csv").write_text(ROWS)
     run = next(run for run in read_runs(folder / "runs.csv") if run.id == name)
-    _, estimate = measure(run.compile_command(run.write_model(folder), folder / "run.plan"))
+    _, estimate = measure_json(run.compile_command(run.write_model(folder), folder / "run.plan"))
     return run, estimate
 
 

@@ -1,0 +1,19 @@
+// What the sanitizers need beside prebuilt libraries, so that no environment variable has to say
+// it.
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers look for these names.
+
+// Protobuf's and LLVM's headers poison the spare room of lists and arenas, and their prebuilt code
+// then uses that room without telling.
+extern "C" const char* __asan_default_options() {
+  return "detect_container_overflow=0:allow_user_poisoning=0:allocator_may_return_null=1:"
+         "malloc_context_size=12";
+}
+
+extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+
+extern "C" const char* __tsan_default_options() {
+  return "halt_on_error=1:allocator_may_return_null=1";
+}
+
+// NOLINTEND(bugprone-reserved-identifier)
