@@ -2,14 +2,18 @@
 
 BAZEL := tools/bazel.sh
 PYTHON := tools/python.sh
+# A file stays with one worker, since its tests share exports.
+PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 TARGETS := //...
 PEFT := build/peft
 SITE := build/site
+SANITIZED := build/sanitized-bin
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \
   bench-compile bench-pipeline bench-refusals bench-calibration bench-published bench-search \
   bench-search-measured cuda-checks gpu-bundle install package test-package \
+  fuzz fuzz-plain test-asan test-tsan \
   lint tidy format compile_commands.json
 
 help: ## List the targets
@@ -24,8 +28,23 @@ demo: ## Compile a small GPT for 4 ranks and train it
 test: build ## Run the unit, lit and end-to-end tests
 	$(BAZEL) test //...
 	-tools/chromium.sh --install
-	$(PYTHON) -m pytest
+	$(PYTEST)
 	@$(MAKE) --no-print-directory test-package
+
+fuzz: build ## Run each fuzzer briefly under ASan and UBSan; ARGS='--seconds 600' runs longer
+	$(BAZEL) build --config=asan //tests/fuzz:all
+	$(PYTHON) -m tests.fuzz.run $(SANITIZED)/tests/fuzz $(ARGS)
+
+fuzz-plain: build ## The same without sanitizers or coverage, which saves a second build
+	$(BAZEL) build //tests/fuzz:all
+	$(PYTHON) -m tests.fuzz.run bazel-bin/tests/fuzz $(ARGS)
+
+test-asan: build ## Run the unit, lit and end-to-end tests under ASan and UBSan
+	$(BAZEL) test --config=asan //...
+	APCC=$(CURDIR)/$(SANITIZED)/tools/apcc/apcc APCC_SANITIZED=1 $(PYTEST) $(ARGS)
+
+test-tsan: ## Run the runtime's tests under ThreadSanitizer
+	$(BAZEL) test --config=tsan //runtime/...
 
 onnx-cases: ## Run ONNX's node cases, from the folder or archive CASES=PATH
 	$(BAZEL) build //tests/onnx_cases

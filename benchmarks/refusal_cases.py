@@ -12,7 +12,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from tools.reference.program import APCC
+from tools.reference.program import APCC, IS_SANITIZED
 
 MEMORY_CAP_BYTES = 2_000_000_000
 NODES = RANKS = 1 << 20
@@ -36,13 +36,14 @@ CASES: list[Case] = []
 
 def run_capped(arguments: Arguments) -> subprocess.CompletedProcess[str]:
     """Runs apcc with its address space capped, as `ulimit -v` does."""
+    cap = resource.getrlimit(resource.RLIMIT_AS) if IS_SANITIZED else (MEMORY_CAP_BYTES,) * 2
     return subprocess.run(
         [APCC, *arguments],
         capture_output=True,
         text=True,
         timeout=600,
         check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP_BYTES,) * 2),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, cap),
     )
 
 
@@ -278,6 +279,10 @@ def _add_tensor_cases() -> None:
     _lowering("Expand size", words, _input(1) + _ints("s", most + 1) + _node("Expand", "x,s"))
     _lowering("Tile overflow", words, _input(4) + _ints("s", 1 << 62) + _node("Tile", "x,s"))
     _lowering("tensors together", words, _input(most) + _input(1, name="z") + relu)
+    chain = "".join(_node("Sin", f"v{i}" if i else "x", f"v{i + 1}") for i in range(32))
+    _lowering("values together", f"limit is {1 << 59} bytes", _input(most // 4) + chain + _node("Sin", "v32"))
+    seeded = "parameters { name: 'w' type: F32 source { seed: true } }"
+    _lowering("seed's type", "only an i64", _TINY + seeded)
     _lowering("tensor dimensions", "limit is 16", _input(*[1] * 17) + relu)
 
 

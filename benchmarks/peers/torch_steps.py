@@ -5,6 +5,7 @@ It stays alive between rounds, because torch.compile takes far longer than they 
 
 import argparse
 import json
+import os
 import resource
 import sys
 import time
@@ -41,6 +42,9 @@ def main() -> None:
     parser.add_argument("--store", required=True, help="a file through which the ranks meet")
     flags = parser.parse_args()
 
+    # Gloo writes to standard output too.
+    results = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     torch.set_num_threads(flags.threads)
     if flags.ranks > 1:
         store = f"file://{flags.store}"
@@ -62,7 +66,7 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
             losses.append(loss.item())
         resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(json.dumps({"losses": losses, "seconds": seconds, "resident": resident}), flush=True)
+        print(json.dumps({"losses": losses, "seconds": seconds, "resident": resident}), file=results)
     if flags.ranks > 1:
         distributed.destroy_process_group()
 

@@ -2,6 +2,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/dialect/evaluation_work.h"
 #include "ir/dialect/interpreter.h"
 #include "llvm/ADT/DenseSet.h"
 
@@ -11,21 +12,9 @@ namespace {
 constexpr llvm::StringLiteral kAccounts = "import_budgets";
 // Real models compute thousands of shapes, each with less work than this.
 constexpr double kFreeWork = 4096;
-constexpr double kWorkOfAnOp = 16;
-
-double CountOf(Value value) { return static_cast<double>(TypeOf(value).getNumElements()); }
-
-double WorkOf(Operation* op) {
-  double work = CountOf(op->getResult(0));
-  // A pool's window may cover its whole image.
-  if (llvm::isa<WindowOp>(op)) work *= CountOf(op->getOperand(0));
-  for (Value operand : op->getOperands()) work += CountOf(operand);
-  if (auto computation = llvm::dyn_cast<Computation>(op)) work += computation.getMatmulFlops();
-  return work + kWorkOfAnOp;
-}
 
 // Of all the ops that `value` depends on.
-absl::StatusOr<double> WorkToEvaluate(Value value) {
+absl::StatusOr<double> WorkToCompute(Value value) {
   double work = 0;
   llvm::DenseSet<Value> seen = {value};
   SmallVector<Value> pending = {value};
@@ -36,7 +25,7 @@ absl::StatusOr<double> WorkToEvaluate(Value value) {
           absl::StrCat("it depends on '", op->getAttrOfType<mlir::StringAttr>("name").str(),
                        "', which is not known at compile time"));
     }
-    work += WorkOf(op);
+    work += WorkToEvaluate(op);
     for (Value operand : op->getOperands()) {
       if (seen.insert(operand).second) pending.push_back(operand);
     }
@@ -64,7 +53,7 @@ absl::Status Spend(const Budget& budget, double amount, Operation* op) {
 void CloseBudgets(ProgramOp program) { program->removeAttr(kAccounts); }
 
 absl::StatusOr<HostTensor> EvaluateWithin(const Budget& budget, Value value) {
-  ABSL_ASSIGN_OR_RETURN(const double work, WorkToEvaluate(value));
+  ABSL_ASSIGN_OR_RETURN(const double work, WorkToCompute(value));
   if (work > kFreeWork) ABSL_RETURN_IF_ERROR(Spend(budget, work, value.getDefiningOp()));
   return EvaluateConstant(value);
 }

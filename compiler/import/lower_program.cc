@@ -138,6 +138,9 @@ absl::Status CheckSource(const proto::Parameter& parameter) {
     }
     return LiteralBytes(source.values()).status();
   }
+  if (source.has_seed() && parameter.type() != proto::I64) {
+    return Invalid("only an i64 can be filled with the seed");
+  }
   const double stddev = source.normal().stddev();
   const double width = source.uniform().high() - source.uniform().low();
   if (stddev < 0 || width < 0 || !std::isfinite(source.normal().mean() + stddev + width)) {

@@ -31,7 +31,8 @@ class LayoutWriter {
     }
     const proto::Program& program = imported.program;
     for (const proto::Node& node : program.nodes()) {
-      names_.insert({node.name(), node.module()});
+      names_.insert(node.name());
+      names_.insert(node.module());
       names_.insert(node.inputs().begin(), node.inputs().end());
       names_.insert(node.outputs().begin(), node.outputs().end());
       if (node.outputs_size() > 0) nodes_[node.outputs(0)] = &node;

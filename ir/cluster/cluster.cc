@@ -42,10 +42,13 @@ struct Cluster::Figures {
   void Add(int64_t nodes, const proto::Device& device, const proto::Link& local,
            const proto::Link& network) {
     const int64_t per_node = message.devices_per_node();
+    // A link that connects nothing has not been checked.
+    const proto::Link& none = proto::Link::default_instance();
+    const bool has_network = message.nodes() > 1 || !message.more_nodes().empty();
     kinds.push_back({nodes + (kinds.empty() ? 0 : kinds.back().end),
                      &device,
                      KernelPrices(device),
-                     {LinkRates::Of(local, per_node), LinkRates::Of(network, per_node),
+                     {LinkRates::Of(per_node > 1 ? local : none, per_node), LinkRates::Of(has_network ? network : none, per_node),
                       device.launch_seconds()}});
   }
 

@@ -63,6 +63,14 @@ TEST(ClusterTest, RefusesImpossibleFigures) {
   EXPECT_THAT(Cluster::Create(message), Refused("format version 2"));
 }
 
+TEST(ClusterTest, IgnoresTheNetworkOfOneNode) {
+  proto::Cluster message = Round();
+  message.set_nodes(1);
+  const double before = Cluster::Create(message)->CollectiveSeconds(proto::ALL_REDUCE, {2, 1, 2}, 1e6);
+  message.mutable_network()->set_latency_seconds(HUGE_VAL);
+  EXPECT_EQ(Cluster::Create(message)->CollectiveSeconds(proto::ALL_REDUCE, {2, 1, 2}, 1e6), before);
+}
+
 TEST(ClusterTest, AKernelTakesTheSlowerRoofline) {
   const Cluster cluster = *Cluster::Create(Round());
   EXPECT_DOUBLE_EQ(cluster.KernelSeconds(4000, proto::F32, 300), 1 + 8);

@@ -64,7 +64,10 @@ class Reuse {
   int64_t Choose(Operation* op, unsigned r, ArrayRef<int64_t> taken) const {
     Value result = op->getResult(r);
     Value state = AssignedState(result);
-    for (unsigned i = 0; i < op->getNumOperands(); ++i) {
+    // A bucket can have thousands of tensors, and each only its own place.
+    const bool is_collective = llvm::isa<CollectiveOp>(op);
+    const unsigned end = std::min(is_collective ? r + 1 : ~0U, op->getNumOperands());
+    for (unsigned i = is_collective ? r : 0; i < end; ++i) {
       Value root = RootOf(op->getOperand(i));
       const bool is_source = llvm::isa<InputOp, StateOp, ConstantOp>(root.getDefiningOp());
       // A call may only overwrite what it has made itself.

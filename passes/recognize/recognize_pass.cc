@@ -14,6 +14,21 @@ namespace apcc {
 
 namespace {
 
+// It leaves later passes room to add up the sizes of values and gradients without overflow. It is
+// checked here, where attention's scores are no values any more.
+constexpr int64_t kMostBytes = int64_t{1} << 59;
+
+double TotalBytes(ProgramOp program) {
+  double bytes = 0;
+  for (Operation& op : *program.getBody()) {
+    for (Value result : op.getResults()) {
+      bytes += static_cast<double>(TypeOf(result).getNumElements()) *
+               static_cast<double>(ByteWidth(ElementTypeOf(result)));
+    }
+  }
+  return bytes;
+}
+
 struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
   using Base::Base;
 
@@ -25,6 +40,11 @@ struct RecognizePass : impl::RecognizePassBase<RecognizePass> {
     // Each layer has made its own copy of the positions and indices that all share.
     mlir::IRRewriter rewriter(&getContext());
     mlir::eliminateCommonSubExpressions(rewriter, getAnalysis<mlir::DominanceInfo>(), program);
+    if (TotalBytes(program) > static_cast<double>(kMostBytes)) {
+      program.emitError("the model's values together are too large; the limit is ")
+          << kMostBytes << " bytes";
+      signalPassFailure();
+    }
   }
 
   // A model's layers are alike, so one remark stands for all whose finding begins alike.

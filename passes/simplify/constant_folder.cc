@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ir/dialect/evaluation_work.h"
 #include "passes/support/block_order.h"
 
 namespace apcc {
@@ -9,6 +10,10 @@ namespace {
 
 constexpr int64_t kLargestConstant = 1024;
 constexpr int64_t kLargestFollowed = int64_t{1} << 16;
+
+// Past this much work in all, only the smallest computations are folded.
+constexpr double kMostWork = 1 << 26;
+constexpr double kFreeWork = 4096;
 
 int64_t CountOf(Value value) { return TypeOf(value).getNumElements(); }
 
@@ -74,6 +79,10 @@ Value ConstantFolder::Fold(Builder& builder, Computation op) {
   if (!llvm::all_of(op->getOperands(), [&](Value operand) { return IsKnown(operand); }) ||
       (CountOf(result) > kLargestFollowed && !from_nothing)) {
     return nullptr;
+  }
+  if (const double work = WorkToEvaluate(op); work > kFreeWork && !from_nothing) {
+    if (work_ + work > kMostWork) return nullptr;
+    work_ += work;
   }
   SmallVector<HostTensor, 3> operands;
   for (Value operand : op->getOperands()) operands.push_back(ValueOf(operand));

@@ -24,6 +24,7 @@ class ConstantFolder {
 
   // Results that were computed, but are too large to become constants.
   llvm::DenseMap<Value, HostTensor> known_;
+  double work_ = 0;
 };
 
 }  // namespace apcc

@@ -12,6 +12,9 @@ from torch import nn
 from tests.e2e import jobs
 from tools.reference.cli import compile_plan, run_plan
 from tools.reference.export import export_onnx
+from tools.reference.program import IS_SANITIZED
+
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer takes memory of its own")
 
 # As docs/clusters.md states it.
 OVERHEAD_BYTES = 64 << 20

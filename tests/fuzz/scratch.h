@@ -12,9 +12,7 @@
 
 namespace apcc::fuzz {
 
-inline std::string_view AsText(const uint8_t* data, size_t size) {
-  return {reinterpret_cast<const char*>(data), size};
-}
+std::string_view BeginInput(const uint8_t* data, size_t size);
 
 // In a folder that is this process's own, and goes when it ends.
 std::string ScratchPath(std::string_view name);

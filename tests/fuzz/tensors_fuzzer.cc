@@ -68,6 +68,6 @@ void Try(std::string_view bytes) {
 }  // namespace apcc::fuzz
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::AsText(data, size));
+  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
   return 0;
 }
