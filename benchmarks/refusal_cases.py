@@ -183,6 +183,23 @@ def _external_constant(folder: Path) -> Arguments:
     return _onnx(folder, [helper.make_node("Constant", [], ["y"], value=tensor)])
 
 
+def _annotated_chain(folder: Path, length: int, *, stages: bool) -> Arguments:
+    """Each node is on a device of its own: as a stage, or else by a sharding spec."""
+    names = ["x", *(f"v{i}" for i in range(1, length)), "y"]
+    nodes = [helper.make_node("Relu", [names[i]], [names[i + 1]]) for i in range(length)]
+    for i, node in enumerate(nodes):
+        configuration = node.device_configurations.add(configuration_id="devices")
+        if stages:
+            configuration.pipeline_stage = i
+        else:
+            configuration.sharding_spec.add(tensor_name=names[i], device=[i])
+    arguments = _onnx(folder, nodes)
+    model = onnx.load(arguments[1])
+    model.configuration.add(name="devices", num_devices=length)
+    onnx.save(model, arguments[1])
+    return arguments
+
+
 def _add_file_cases() -> None:
     words = f"limit of {PROTO_BYTES} bytes"
     _case("model size", words, lambda at: _compile(_sparse(at / "a.onnx", PROTO_BYTES + 1)))
@@ -321,6 +338,7 @@ def _add_rank_cases() -> None:
     _flags("ranks", f"limit of {RANKS} ranks", f"--mesh dp={RANKS + 1}")
     _flags("ranks overflow", f"limit of {RANKS} ranks", f"--mesh a={1 << 32},b={1 << 32}")
     _flags("axes", "limit of 64 axes", "--mesh " + ",".join(f"a{i}=1" for i in range(65)))
+    _case("annotated meshes", "limit of 4096", lambda at: _annotated_chain(at, 20000, stages=False))
     _flags("devices", f"limit of {RANKS}", f"--cluster h100:{RANKS // 8 + 1}x8")
     for name, words, meshes in (
         ("mesh size", f"limit of {RANKS} ranks", _meshes(1, RANKS + 1)),
@@ -339,6 +357,7 @@ def _add_schedule_cases() -> None:
     _flags("micro-batches", "from 1 to 65536", "--microbatches 65537")
     _flags("virtual stages", "from 1 to 1024", "--virtual-stages 1025")
     _flags("stages", "limit of 4096", "--pipeline pp --mesh pp=4097")
+    _case("annotated stages", "limit of 4096", lambda at: _annotated_chain(at, 20000, stages=True))
     _flags(
         "ranks of all stages",
         f"limit of {16 * RANKS}",

@@ -14,6 +14,7 @@
 #include "compiler/import/torch_metadata.h"
 #include "compiler/job/job.h"
 #include "ir/layout/layout_proto.h"
+#include "ir/layout/mesh_limits.h"
 #include "support/proto_file/proto_file.h"
 
 namespace apcc {
@@ -94,6 +95,11 @@ absl::StatusOr<AnnotatedMeshes> FindAnnotatedMeshes(const onnx::ModelProto& mode
       if (node.stage) of_stages[*node.stage].push_back(&tensor.sharding);
     }
   }
+  if (std::ssize(of_stages) > kMaxMeshes) {
+    return absl::InvalidArgumentError(absl::StrCat("its annotations name ", of_stages.size(),
+                                                   " pipeline stages, above the limit of ",
+                                                   kMaxMeshes));
+  }
   AnnotatedMeshes meshes;
   if (const std::string_view text = Metadata(model, kLayoutKey); !text.empty()) {
     ABSL_ASSIGN_OR_RETURN(meshes, ReadMetadata(text));
@@ -114,7 +120,7 @@ absl::StatusOr<AnnotatedMeshes> FindAnnotatedMeshes(const onnx::ModelProto& mode
       }
       ++index;
     }
-    meshes.places = InferMeshes(shardings);
+    ABSL_ASSIGN_OR_RETURN(meshes.places, InferMeshes(shardings));
     for (const Mesh& mesh : meshes.places) *meshes.job.add_meshes() = ToProto(mesh);
   }
   if (meshes.has_pipeline_axis) return meshes;

@@ -7,9 +7,11 @@
 #include <set>
 #include <utility>
 
+#include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/layout/layout_text.h"
+#include "ir/layout/mesh_limits.h"
 #include "ir/layout/sharding.h"
 
 namespace apcc {
@@ -38,7 +40,10 @@ std::optional<Axes> PartsThatGive(const std::vector<int64_t>& indices, int64_t c
 // For each piece.
 std::optional<std::vector<Axes>> FlatParts(const DeviceSharding& sharding, const Mesh& mesh) {
   const int64_t shards = std::ssize(sharding.groups);
-  if (shards * std::ssize(sharding.groups.front()) != mesh.size()) return std::nullopt;
+  if (shards * std::ssize(sharding.groups.front()) != mesh.size() ||
+      !mesh.Contains(sharding.groups.front().front())) {
+    return std::nullopt;
+  }
   std::vector<int64_t> shard_at(mesh.size());
   for (int64_t shard = 0; shard < shards; ++shard) {
     for (const int64_t device : sharding.groups[shard]) {
@@ -92,10 +97,15 @@ Mesh FlatMesh(std::vector<int64_t> ranks) {
   return Mesh::Create("", {{"all", size}}, std::move(ranks)).value();
 }
 
-// In ascending order if that will do. The order of the shards always does.
-Mesh FlatMeshFor(const DeviceSharding& sharding) {
+std::vector<int64_t> DevicesOf(const DeviceSharding& sharding) {
   std::vector<int64_t> listed;
   for (const auto& group : sharding.groups) listed.insert(listed.end(), group.begin(), group.end());
+  return listed;
+}
+
+// In ascending order if that will do. The order of the shards always does.
+Mesh FlatMeshFor(const DeviceSharding& sharding) {
+  std::vector<int64_t> listed = DevicesOf(sharding);
   std::vector<int64_t> sorted = listed;
   std::ranges::sort(sorted);
   Mesh mesh = FlatMesh(std::move(sorted));
@@ -113,6 +123,18 @@ std::vector<Mesh::Axis> AxesBetween(const std::set<int64_t>& cuts, int64_t size)
   }
   if (size > 1) axes.push_back({absl::StrCat("axis", axes.size()), size});
   return axes;
+}
+
+absl::Status CheckLimits(int64_t meshes, int64_t places) {
+  if (meshes > kMaxMeshes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("its annotations need more meshes than the limit of ", kMaxMeshes,
+                     "; list fewer sets of devices"));
+  }
+  if (places <= kMaxMeshPlaces) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("its annotations need meshes whose sizes add up to more than the limit of ",
+                   kMaxMeshPlaces, " ranks"));
 }
 
 }  // namespace
@@ -142,7 +164,7 @@ std::optional<std::string> SpecOnMesh(const DeviceSharding& sharding, const Mesh
   return absl::StrJoin(entries, ",");
 }
 
-std::vector<Mesh> InferMeshes(absl::Span<const DeviceSharding* const> shardings) {
+absl::StatusOr<std::vector<Mesh>> InferMeshes(absl::Span<const DeviceSharding* const> shardings) {
   // The finest come first, since they say the most about the order of their devices.
   std::vector<const DeviceSharding*> sorted(shardings.begin(), shardings.end());
   std::ranges::stable_sort(sorted, std::greater(), [](auto* each) { return each->groups.size(); });
@@ -150,19 +172,27 @@ std::vector<Mesh> InferMeshes(absl::Span<const DeviceSharding* const> shardings)
   // Meshes of one size get the same axes, so that a layout passes from one to the next.
   std::map<int64_t, std::set<int64_t>> cuts;
   std::set<int64_t> ranks;
+  // Only a mesh of the same devices can suit a sharding.
+  std::map<std::vector<int64_t>, std::vector<Mesh>> by_devices;
+  int64_t places = 0;
   for (const DeviceSharding* sharding : sorted) {
+    std::vector<int64_t> devices = DevicesOf(*sharding);
+    std::ranges::sort(devices);
+    const int64_t size = std::ssize(devices);
+    std::vector<Mesh>& candidates = by_devices[std::move(devices)];
     std::optional<std::vector<Axes>> parts;
-    size_t tried = 0;
-    while (!parts) {
-      if (tried == meshes.size()) {
-        meshes.push_back(FlatMeshFor(*sharding));
+    for (size_t tried = 0; !parts; ++tried) {
+      if (tried == candidates.size()) {
+        places += size;
+        ABSL_RETURN_IF_ERROR(CheckLimits(std::ssize(meshes) + 1, places));
+        meshes.push_back(candidates.emplace_back(FlatMeshFor(*sharding)));
         ranks.insert(meshes.back().ranks().begin(), meshes.back().ranks().end());
       }
-      parts = FlatParts(*sharding, meshes[tried++]);
+      parts = FlatParts(*sharding, candidates[tried]);
     }
     for (const Axes& of_piece : *parts) {
       for (const AxisRef& part : of_piece) {
-        cuts[meshes[tried - 1].size()].insert({part.stride, part.stride * part.size});
+        cuts[size].insert({part.stride, part.stride * part.size});
       }
     }
   }
