@@ -1,7 +1,9 @@
 #include "compiler/export/export.h"
 
+#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -50,7 +52,7 @@ absl::Status Write(const plan::Plan& plan, Target target, const std::string& pat
     case Target::kOnnx: {
       ABSL_ASSIGN_OR_RETURN(onnx::ModelProto model, ReadSourceModel(plan.message(), model_path));
       AnnotateModel(plan, model, omissions);
-      return WriteModelCopy(model, model_path, path);
+      return WriteModelCopy(plan, model, model_path, path);
     }
   }
   return absl::InvalidArgumentError("there is no such target");
@@ -62,7 +64,11 @@ absl::StatusOr<Exported> ExportPlan(const plan::Plan& plan, Target target,
                                     const std::string& output_path, const Options& options) {
   const std::string compiled_from(plan.message().model_file().path());
   const std::string& model_path = options.model_path.empty() ? compiled_from : options.model_path;
-  ABSL_RETURN_IF_ERROR(CheckSpares(output_path, {compiled_from, model_path}));
+  std::set<std::string> files = {compiled_from, model_path};
+  for (const proto::Tensor& tensor : plan.message().tensors()) {
+    if (tensor.source().has_file()) files.emplace(tensor.source().file().path());
+  }
+  ABSL_RETURN_IF_ERROR(CheckSpares(output_path, std::vector(files.begin(), files.end())));
   Omissions omissions;
   ABSL_RETURN_IF_ERROR(Write(plan, target, output_path, model_path, omissions));
   return Exported{omissions.Sentences()};

@@ -1,5 +1,6 @@
 #include "compiler/export/onnx_files.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <limits>
 #include <map>
@@ -12,6 +13,7 @@
 #include "compiler/import/weights_file.h"
 #include "support/file.h"
 #include "support/fingerprint.h"
+#include "support/names/names.h"
 
 namespace apcc::exporting {
 namespace {
@@ -55,6 +57,37 @@ bool ShareFolder(const std::string& a, const std::string& b) {
   std::error_code error;
   return fs::equivalent(fs::absolute(a, error).parent_path(), fs::absolute(b, error).parent_path(),
                         error);
+}
+
+// `files` are those of the external data, and then the model's own. They may have moved, but
+// external data keeps its name.
+absl::Status CheckWeightsUnchanged(const plan::Plan& plan, const std::vector<std::string>& files) {
+  std::map<fs::path, std::vector<std::string>> by_name;
+  for (size_t i = 0; i + 1 < files.size(); ++i)
+    by_name[fs::path(files[i]).filename()].push_back(files[i]);
+  const std::vector<std::string> own = {files.back()};
+  for (const proto::Tensor& tensor : plan.message().tensors()) {
+    const proto::TensorSource& source = tensor.source();
+    if (!source.has_file() || source.file().fingerprint() == 0) continue;
+    const proto::FileRange& range = source.file();
+    const bool is_converted = source.model_type() != proto::ELEMENT_TYPE_UNSPECIFIED;
+    ABSL_ASSIGN_OR_RETURN(const int64_t bytes,
+                          TensorBytes(is_converted ? source.model_type() : tensor.type(),
+                                      plan.shardings()[tensor.sharding()].shape()));
+    const auto named = by_name.find(fs::path(range.path()).filename());
+    const std::vector<std::string>& candidates = named == by_name.end() ? own : named->second;
+    const auto holds_it = [&](const fs::path& file) {
+      const absl::StatusOr<proto::FileRange> now =
+          LocateWeights(file, file.filename(), range.offset(), bytes);
+      return now.ok() && now->file_bytes() == range.file_bytes() &&
+             now->fingerprint() == range.fingerprint();
+    };
+    if (std::ranges::any_of(candidates, holds_it)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        candidates.front(), " has changed since the plan was compiled with its ",
+        Quoted(tensor.name()), "; compile it again, or name the original model with --model"));
+  }
+  return absl::OkStatus();
 }
 
 // The copy appears when the result is committed.
@@ -134,8 +167,8 @@ absl::StatusOr<onnx::ModelProto> ReadSourceModel(const proto::Plan& plan, const 
   return model;
 }
 
-absl::Status WriteModelCopy(onnx::ModelProto& model, const std::string& source_path,
-                            const std::string& path) {
+absl::Status WriteModelCopy(const plan::Plan& plan, onnx::ModelProto& model,
+                            const std::string& source_path, const std::string& path) {
   const Locations locations = FindLocations(model);
   std::vector<std::string> files;
   for (const auto& [location, entries] : locations) {
@@ -147,6 +180,7 @@ absl::Status WriteModelCopy(onnx::ModelProto& model, const std::string& source_p
   }
   files.push_back(source_path);
   ABSL_RETURN_IF_ERROR(CheckSpares(path, files));
+  ABSL_RETURN_IF_ERROR(CheckWeightsUnchanged(plan, files));
 
   std::vector<AtomicFileWriter> writers;
   if (!ShareFolder(source_path, path)) {

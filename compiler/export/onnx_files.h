@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "ir/plan/plan.h"
 #include "onnx/onnx_pb.h"
 #include "proto/plan.pb.h"
 
@@ -15,9 +16,9 @@ namespace apcc::exporting {
 absl::StatusOr<onnx::ModelProto> ReadSourceModel(const proto::Plan& plan, const std::string& path);
 
 // A copy in the source's folder shares its external data. Elsewhere the data is copied to
-// `path`.data, and `model` is changed to name that.
-absl::Status WriteModelCopy(onnx::ModelProto& model, const std::string& source_path,
-                            const std::string& path);
+// `path`.data, and `model` is changed to name that. Fails if a weight is no longer the plan's.
+absl::Status WriteModelCopy(const plan::Plan& plan, onnx::ModelProto& model,
+                            const std::string& source_path, const std::string& path);
 
 // Fails if writing `path` would replace one of the model's files.
 absl::Status CheckSpares(const std::string& path, absl::Span<const std::string> model_files);

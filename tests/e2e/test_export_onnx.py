@@ -304,3 +304,22 @@ def test_a_program_is_refused(tmp_path):
     compile_plan(program, plan)
     with pytest.raises(ApccError, match=r"is a Program.*use --to job"):
         export(plan)
+
+
+def test_external_data_must_be_the_plans(tmp_path):
+    source, data, plan = tmp_path / "m.onnx", tmp_path / "m.data", tmp_path / "out" / "m.plan"
+    plan.parent.mkdir()
+    onnx.save(
+        chain(source), source, save_as_external_data=True, location=data.name, size_threshold=0
+    )
+    compile_plan(source, plan, "--precision", "bf16")
+    export(plan)
+    with pytest.raises(ApccError, match="would overwrite"):
+        apcc("export", plan, "--to", "torch", "-o", data)
+
+    data.write_bytes(data.read_bytes()[:-4] + bytes(4))
+    for folder in (tmp_path, plan.parent):
+        with pytest.raises(ApccError, match=r"m\.data has changed.*'w1'") as error:
+            apcc("export", plan, "--to", "onnx", "-o", folder / "stale.onnx")
+        assert error.value.status == 2
+        assert not list(folder.glob("stale*"))

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 import json
 import math
 import os
@@ -14,6 +15,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.pipelining import pipeline
 from torch.distributed.pipelining.schedules import get_schedule_class
+from torch.distributed.tensor import DTensor
 
 from tests.e2e.exported_layouts import (
     AWKWARD_SPECS,
@@ -105,7 +107,7 @@ def train(problem, layout, folder):
                 loss = model(**layout["distribute_inputs"](batch, meshes))
                 loss.backward()
             update.step()
-            losses.append(loss.full_tensor().item())
+            losses.append(loss.item())
         weights = {name: value.full_tensor() for name, value in model.state_dict().items()}
         return losses, weights, shards
 
@@ -144,6 +146,44 @@ def test_zero_stores_shards_and_computes_with_whole_weights(wide, tmp_path):
     for rank, shards in enumerate(train(wide, layout, tmp_path)):
         for name, whole in wide.model.named_parameters():
             assert torch.equal(shards[name], whole.chunk(2)[rank])
+
+
+def test_losses_and_numbers_are_whole_on_every_rank(tmp_path):
+    model, plan = tmp_path / "model.onnx", tmp_path / "model.plan"
+    chain(model)
+    compile_plan(model, plan, "--mesh", "dp=2", *shard_flags("x=dp,_"))
+    layout, functional = export(plan), nn.functional
+    torch.manual_seed(0)
+    weight, batches = torch.randn(12, 12), [torch.rand(rows, 12) for rows in (8, 5)]
+    losses = [
+        functional.mse_loss,
+        functional.smooth_l1_loss,
+        functional.huber_loss,
+        functional.binary_cross_entropy_with_logits,
+        lambda y, x: functional.binary_cross_entropy(y.sigmoid(), x, reduction="none").sum(),
+        lambda y, x: functional.cross_entropy(y, x.softmax(1)),
+        lambda y, x: (y - x).square().mean(),
+        lambda y, x: (y - x).square().sum() / y.detach().abs().max().item(),
+    ]
+
+    def results(place, whole):
+        found = []
+        for rows, loss_of in itertools.product(batches, losses):
+            x, w = place("x", rows), place("w0", weight.clone()).requires_grad_()
+            with layout["AsOneDevice"]():
+                loss = loss_of(x @ w, x)
+                loss.backward()
+                listed = x.sum(0).tolist()
+            found.append((loss.item(), listed, whole(w.grad)))
+        return found
+
+    def work():
+        meshes = layout["make_meshes"]("cpu")
+        return results(lambda *given: layout["distribute"](*given, meshes), DTensor.full_tensor)
+
+    expected = results(lambda _, tensor: tensor, torch.clone)
+    for found in on_ranks(2, tmp_path, work):
+        torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5)
 
 
 def test_exact_placements_give_the_plans_shards(tmp_path):

@@ -30,6 +30,17 @@ for _row in PARAMETERS + BUFFERS + INPUTS + OUTPUTS:
     for _name in (_row["name"], *_row.get("aliases", ())):
         _ROWS.setdefault(_name, []).append(_row)
 
+# DTensor lacks rules for most of these.
+_LOSSES = {
+    function
+    for name, function in vars(functional).items()
+    if name.endswith("_loss") or name.startswith(("binary_cross_entropy", "kl_div"))
+} - {functional.nll_loss}
+# These would read a rank's own part, or refuse.
+_READERS = {
+    getattr(torch.Tensor, name) for name in ("item", "tolist", "__bool__", "__float__", "__int__")
+}
+
 
 def make_meshes(device_type: str) -> dict[str, DeviceMesh]:
     """All meshes, by name. Every rank must call this."""
@@ -112,7 +123,7 @@ class AsOneDevice(torch.overrides.TorchFunctionMode):
     """Within this, a model that was written for one device computes the same on DTensors.
 
     Tensors that it makes itself count as replicated, and calls that DTensor gets wrong or lacks
-    are spelled another way.
+    are spelled another way. A single number, such as the loss, is whole on every rank.
     """
 
     def __enter__(self) -> "AsOneDevice":
@@ -129,17 +140,18 @@ class AsOneDevice(torch.overrides.TorchFunctionMode):
     ) -> object:
         """PyTorch calls this in place of each function."""
         kwargs = kwargs or {}
-        if not args or not isinstance(args[0], DTensor):
-            return func(*args, **kwargs)
-        if func in (functional.cross_entropy, functional.nll_loss):
-            return _label_loss(func, *args, **kwargs)
-        if func is functional.scaled_dot_product_attention and args[0].device.type == "cpu":
-            return _cpu_attention(*args, **kwargs)
-        if func is functional.pad and args[0].device_mesh.ndim > 1:
-            # DTensor's rule for it knows only meshes of one axis.
-            padded = func(args[0].full_tensor(), *args[1:], **kwargs)
-            return DTensor.from_local(padded, args[0].device_mesh)
-        return func(*args, **kwargs)
+        result = _call(func, args, kwargs)
+        # What an attribute or an in-place call gives must stay the same object.
+        if (
+            not isinstance(result, DTensor)
+            or result.numel() != 1
+            or not any(one.is_partial() for one in result.placements)
+            or getattr(func, "__name__", "") == "__get__"
+            or any(result is one for one in (*args, *kwargs.values()))
+        ):
+            return result
+        # Outside this context too, item() reads only the rank's own term of a sum.
+        return result.redistribute(placements=[Replicate()] * result.device_mesh.ndim)
 
 
 def split_spec() -> dict[str, object]:
@@ -192,6 +204,32 @@ def _check_against_plan(tied: dict[torch.Tensor, list[str]], is_whole_model: boo
             raise KeyError(f"the module lacks the plan's parameter {row['name']!r}")
         if found and found[0] != row["shape"]:
             raise ValueError(f"{row['name']!r} is {found[0]}, but {row['shape']} in the plan")
+
+
+def _call(func: object, args: tuple, kwargs: dict) -> object:
+    operands = [one for one in (*args, *kwargs.values()) if isinstance(one, DTensor)]
+    if operands and func in _LOSSES:
+        return _on_whole_operands(func, args, kwargs, operands[0].device_mesh)
+    if not args or not isinstance(args[0], DTensor):
+        return func(*args, **kwargs)
+    if func in _READERS:
+        return func(args[0].full_tensor(), *args[1:], **kwargs)
+    if func in (functional.cross_entropy, functional.nll_loss):
+        return _label_loss(func, *args, **kwargs)
+    if func is functional.scaled_dot_product_attention and args[0].device.type == "cpu":
+        return _cpu_attention(*args, **kwargs)
+    if func is functional.pad and args[0].device_mesh.ndim > 1:
+        # DTensor's rule for it knows only meshes of one axis.
+        return _on_whole_operands(func, args, kwargs, args[0].device_mesh)
+    return func(*args, **kwargs)
+
+
+def _on_whole_operands(func: object, args: tuple, kwargs: dict, mesh: DeviceMesh) -> DTensor:
+    def whole(one: object) -> object:
+        return one.full_tensor() if isinstance(one, DTensor) else one
+
+    result = func(*map(whole, args), **{name: whole(one) for name, one in kwargs.items()})
+    return DTensor.from_local(result, mesh)
 
 
 def _label_loss(loss: object, scores: DTensor, labels: torch.Tensor, **options: object) -> DTensor:
