@@ -10,6 +10,7 @@
 #include "api/custom_kernels.h"
 #include "api/dl_tensors.h"
 #include "api/plan_data.h"
+#include "api/restart.h"
 #include "runtime/checkpoint/saver.h"
 #include "runtime/hyperparameters.h"
 #include "runtime/plan_tensors.h"
@@ -39,7 +40,7 @@ struct Session::Data {
   const plan::Plan& own_plan() const { return plan.data().plan; }
   PlanSession target() { return {own_plan(), *session}; }
 
-  absl::Status UseGpus(const CudaOptions& given, runtime::SessionOptions& options) {
+  absl::Status UseGpus(const CudaOptions& given) {
     options.backend = runtime::BackendKind::kCuda;
     options.cuda.graphs = given.graphs;
     if (given.communicator == nullptr) {
@@ -74,12 +75,34 @@ struct Session::Data {
                           runtime::ReplacedHyperparameters(own_plan(), {.lr = value}));
     for (const auto& [index, number] : replaced)
       ABSL_RETURN_IF_ERROR(WriteNumber(target(), index, number));
-    lr = value;
+    position.lr = value;
     return absl::OkStatus();
   }
 
+  // Starts new ranks only when they are needed, so the state can be saved even if that fails.
+  absl::Status Run(const Inputs& inputs, bool evaluates) {
+    Batch batch;
+    ABSL_RETURN_IF_ERROR(Gather(inputs, batch));
+    if (needs_restart) {
+      ABSL_ASSIGN_OR_RETURN(session, Restarted(target(), options));
+      needs_restart = false;
+      if (position.lr) ABSL_RETURN_IF_ERROR(SetLearningRate(*position.lr));
+    }
+    const bool was_whole = !session->has_failed();
+    absl::Status status = evaluates ? session->Evaluate(batch.views) : session->Step(batch.views);
+    // Ranks in other processes may not have failed, and would not start again.
+    if (was_whole && session->has_failed() && has_all_ranks() &&
+        (evaluates || !StepChangesWeights(own_plan()))) {
+      session->Salvage();
+      needs_restart = true;
+    }
+    return status;
+  }
+
+  bool has_all_ranks() const { return peers == nullptr || plan.world_size() == 1; }
+
   absl::Status CheckHasAllRanks() const {
-    if (peers == nullptr || plan.world_size() == 1) return absl::OkStatus();
+    if (has_all_ranks()) return absl::OkStatus();
     return absl::UnimplementedError(
         "with the caller's communicator, apcc writes no files; use Read or ReadShard");
   }
@@ -89,11 +112,11 @@ struct Session::Data {
   CallersMemory memory;
   // Of a session that runs one rank on the caller's GPU.
   std::unique_ptr<runtime::Peers> peers;
+  runtime::SessionOptions options;
   std::optional<runtime::Session> session;
+  bool needs_restart = false;
   std::vector<std::string> notes;
   checkpoint::Position position;
-  // If the caller has set one.
-  std::optional<double> lr;
 };
 
 Session::Session(std::unique_ptr<Data> data) : data_(std::move(data)) {}
@@ -105,12 +128,13 @@ absl::StatusOr<Session> Session::Create(const Plan& plan, const SessionOptions& 
   if (!(options.timeout_seconds > 0))
     return absl::InvalidArgumentError("the timeout must be positive");
   auto data = std::make_unique<Data>(plan, options.cuda ? options.cuda->stream : nullptr);
-  runtime::SessionOptions own = OptionsFor(plan, options.start);
+  runtime::SessionOptions& own = data->options;
+  own = OptionsFor(plan, options.start);
   own.threads = options.threads;
   own.timeout = absl::Seconds(options.timeout_seconds);
   own.evaluates = options.evaluates;
   own.prepare_custom = PreparerOf(options, plan.world_size());
-  if (options.cuda) ABSL_RETURN_IF_ERROR(data->UseGpus(*options.cuda, own));
+  if (options.cuda) ABSL_RETURN_IF_ERROR(data->UseGpus(*options.cuda));
 
   data->position.seed = own.seed;
   std::optional<checkpoint::Resumption> resumption;
@@ -123,6 +147,7 @@ absl::StatusOr<Session> Session::Create(const Plan& plan, const SessionOptions& 
     own.seed = data->position.seed;
   }
   ABSL_ASSIGN_OR_RETURN(data->session, runtime::Session::Create(data->own_plan(), own));
+  own.resumption = nullptr;
   for (const auto* more : {&data->session->notes(), &data->session->warnings()}) {
     data->notes.insert(data->notes.end(), more->begin(), more->end());
   }
@@ -143,9 +168,7 @@ uint64_t Session::seed() const {
 
 absl::StatusOr<StepResult> Session::Step(const Inputs& inputs) {
   const std::scoped_lock lock(data_->mutex);
-  Batch batch;
-  ABSL_RETURN_IF_ERROR(data_->Gather(inputs, batch));
-  ABSL_RETURN_IF_ERROR(data_->session->Step(batch.views));
+  ABSL_RETURN_IF_ERROR(data_->Run(inputs, /*evaluates=*/false));
   const plan::Plan& plan = data_->own_plan();
   if (!plan.message().has_loss()) return StepResult();
   ++data_->position.step;
@@ -160,9 +183,7 @@ absl::StatusOr<StepResult> Session::Step(const Inputs& inputs) {
 
 absl::StatusOr<std::map<std::string, Tensor>> Session::Evaluate(const Inputs& inputs) {
   const std::scoped_lock lock(data_->mutex);
-  Batch batch;
-  ABSL_RETURN_IF_ERROR(data_->Gather(inputs, batch));
-  ABSL_RETURN_IF_ERROR(data_->session->Evaluate(batch.views));
+  ABSL_RETURN_IF_ERROR(data_->Run(inputs, /*evaluates=*/true));
   std::map<std::string, Tensor> outputs;
   for (const proto::Tensor& tensor : data_->own_plan().message().evaluation().tensors()) {
     if (!runtime::IsModelOutput(tensor)) continue;
@@ -226,8 +247,10 @@ absl::Status Session::CopyStateFrom(const Session& other) {
                                                    other.data_->position.seed));
   }
   ABSL_RETURN_IF_ERROR(CopyState(other.data_->target(), data_->target()));
+  const std::optional<double> own_lr = data_->position.lr;
   data_->position = other.data_->position;
-  return other.data_->lr ? data_->SetLearningRate(*other.data_->lr) : absl::OkStatus();
+  if (!data_->position.lr) data_->position.lr = own_lr;
+  return data_->position.lr ? data_->SetLearningRate(*data_->position.lr) : absl::OkStatus();
 }
 
 absl::Status Session::SaveWeights(const std::string& path) const {

@@ -109,6 +109,7 @@ struct Session::Data {
   std::vector<int> evaluation_inputs;
   // Whether no step has run since an evaluation, whose memory it reuses.
   bool has_evaluated = false;
+  bool is_salvaged = false;
 
   Executor& executor() const { return *ranks.executor; }
   Collector collector() const { return {tensors, job}; }
@@ -192,7 +193,7 @@ struct Session::Data {
   }
 
   absl::Status CheckReadable(int index) const {
-    ABSL_RETURN_IF_ERROR(executor().CheckUsable());
+    if (!is_salvaged) ABSL_RETURN_IF_ERROR(executor().CheckUsable());
     if (index < 0 || index >= std::ssize(tensors)) {
       return absl::InvalidArgumentError(absl::StrCat("the plan has no tensor number ", index));
     }
@@ -298,6 +299,14 @@ absl::StatusOr<Tensor> Session::ReadEvaluated(std::string_view name) const {
     }
   }
   return absl::NotFoundError(absl::StrCat("evaluation has no output ", Quoted(name)));
+}
+
+bool Session::has_failed() const { return !data_->executor().CheckUsable().ok(); }
+
+void Session::Salvage() {
+  data_->is_salvaged = true;
+  // A failed step has written only some of its outputs.
+  if (!data_->has_evaluated) data_->has_stepped = false;
 }
 
 absl::StatusOr<Tensor> Session::ReadTensor(std::string_view name) const {

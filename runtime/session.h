@@ -72,6 +72,12 @@ class Session {
   // An output of that program, by its name. It is there until the next step.
   absl::StatusOr<Tensor> ReadEvaluated(std::string_view name) const;
 
+  // Whether a step or an evaluation has failed while it ran. No other can run then.
+  bool has_failed() const;
+  // Lets tensors be read and written after such a failure. Only for a caller who knows that what
+  // failed writes none that lasts from step to step.
+  void Salvage();
+
   // Assembles any tensor of the plan but an input, by name or alias. Outputs exist after a step.
   // Where an output shares its name with another tensor, the name means the output.
   absl::StatusOr<Tensor> ReadTensor(std::string_view name) const;

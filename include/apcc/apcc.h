@@ -19,6 +19,7 @@
 
 #include "apcc/commands.h"
 #include "apcc/compiler.h"
+#include "apcc/inputs.h"
 #include "apcc/job.h"
 #include "apcc/model.h"
 #include "apcc/plan.h"

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "apcc/inputs.h"
 #include "apcc/plan.h"
 #include "apcc/status.h"
 #include "apcc/tensor.h"
@@ -67,9 +68,6 @@ struct SessionOptions {
   std::map<std::string, Kernel> kernels;
 };
 
-// Whole tensors by name, with any strides on the host, or dense on a GPU.
-using Inputs = std::map<std::string, DLTensor>;
-
 // A plan may lack any of them.
 struct StepResult {
   std::optional<double> loss;
@@ -97,9 +95,12 @@ class Session {
   uint64_t seed() const;
 
   // Inputs that do not fit are refused before anything changes. Any later failure, such as an index
-  // outside its table, leaves the state half updated, so every further call fails.
+  // outside its table, leaves the state half updated, so every further call fails. A plan that only
+  // infers, and updates no buffer, goes on as after a failed Evaluate.
   absl::StatusOr<StepResult> Step(const Inputs& inputs);
-  // The forward pass alone, with dropout off. Gives its outputs, and changes nothing.
+  // The forward pass alone, with dropout off. Gives its outputs, and changes nothing. After a
+  // failure the next Step or Evaluate starts the ranks again, which for a moment takes twice the
+  // memory. With the caller's communicator of several ranks, every further call fails instead.
   absl::StatusOr<std::map<std::string, Tensor>> Evaluate(const Inputs& inputs);
 
   // Outputs exist after a step.
@@ -110,7 +111,8 @@ class Session {
   absl::StatusOr<Tensor> ReadShard(std::string_view name, int64_t rank) const;
   // Replaces a parameter or a buffer. f32, f16 and bf16 are converted to each other.
   absl::Status Write(std::string_view name, const DLTensor& values);
-  // Those of groups of parameters change in proportion, and a schedule still applies.
+  // Those of groups of parameters change in proportion, and a schedule still applies. A checkpoint
+  // keeps it, for plans that were compiled with the same rate as this one.
   absl::Status SetLearningRate(double lr);
 
   // Copies all training state from a session of the same model and optimizer, with the same seed,

@@ -17,8 +17,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "runtime/checkpoint/data_note.h"
 #include "runtime/checkpoint/index.h"
+#include "runtime/checkpoint/notes.h"
 #include "support/names/names.h"
 
 namespace apcc::checkpoint {
@@ -69,7 +69,7 @@ bool IsShardFolderName(std::string_view name) {
 bool IsWrittenBySave(std::string_view name) {
   // AtomicFileWriter's.
   if (name.starts_with(".apcc-") && name.ends_with(".tmp")) return true;
-  return name == kIndexName || name == kDataNoteName ||
+  return name == kIndexName || name == kDataNoteName || name == kLrNoteName ||
          (absl::ConsumePrefix(&name, "rank-") && absl::ConsumeSuffix(&name, ".safetensors") &&
           IsNumber(name));
 }

@@ -96,6 +96,17 @@ bool IsScheduleStep(const plan::Plan& plan, const proto::Tensor& tensor) {
   return IsMeshState(plan, tensor, plan::kScheduleStepSuffix);
 }
 
+bool IsLearningRate(const proto::Tensor& tensor) {
+  return tensor.role() == proto::Tensor::HYPERPARAMETER && tensor.name().ends_with(plan::kLrSuffix);
+}
+
+std::optional<double> LearningRateOf(const plan::Plan& plan) {
+  for (const proto::Tensor& tensor : plan.message().tensors()) {
+    if (IsLearningRate(tensor)) return tensor.source().fill();
+  }
+  return std::nullopt;
+}
+
 int64_t BatchSizeOf(const plan::Plan& plan) {
   for (const proto::Tensor& tensor : plan.message().tensors()) {
     if (!runtime::IsInput(tensor)) continue;

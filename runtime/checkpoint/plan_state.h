@@ -36,6 +36,11 @@ struct StateTensor {
 std::vector<StateTensor> StateOf(const plan::Plan& plan);
 // Whether the tensor is a mesh's copy of the step's number, which is stored only in the index.
 bool IsScheduleStep(const plan::Plan& plan, const proto::Tensor& tensor);
+
+// Each mesh has a copy, which a schedule does not change.
+bool IsLearningRate(const proto::Tensor& tensor);
+// As compiled. None for a plan that updates nothing.
+std::optional<double> LearningRateOf(const plan::Plan& plan);
 // The rows of the first input that has any, or else 0.
 int64_t BatchSizeOf(const plan::Plan& plan);
 // As --optimizer names it. Empty for inference.

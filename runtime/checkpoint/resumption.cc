@@ -1,11 +1,14 @@
 #include "runtime/checkpoint/resumption.h"
 
+#include <cmath>
 #include <set>
 #include <string_view>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "runtime/checkpoint/data_note.h"
+#include "absl/strings/str_split.h"
+#include "runtime/checkpoint/notes.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
 #include "runtime/plan_tensors.h"
@@ -54,10 +57,12 @@ bool IsWeight(const Stored& tensor) {
 absl::StatusOr<Resumption> Resumption::Create(const plan::Plan& plan, const std::string& folder) {
   ABSL_ASSIGN_OR_RETURN(Checkpoint checkpoint, Checkpoint::Open(folder));
   Resumption resumption(plan, std::move(checkpoint));
-  ABSL_ASSIGN_OR_RETURN(resumption.data_,
-                        ReadDataNote(folder, resumption.checkpoint_.index().folder()));
+  ABSL_ASSIGN_OR_RETURN(
+      resumption.data_,
+      ReadNote(folder, std::string(resumption.checkpoint_.index().folder()), kDataNoteName));
   const std::vector<StateTensor> state = StateOf(plan);
   resumption.CompareSettings();
+  ABSL_RETURN_IF_ERROR(resumption.ReadLearningRate());
   ABSL_RETURN_IF_ERROR(resumption.MatchTensors(state));
   ABSL_RETURN_IF_ERROR(resumption.SetCounters(state));
   return resumption;
@@ -65,7 +70,7 @@ absl::StatusOr<Resumption> Resumption::Create(const plan::Plan& plan, const std:
 
 Position Resumption::position() const {
   const proto::Checkpoint& index = checkpoint_.index();
-  Position position{index.step(), index.next_batch(), index.seed(), index.shuffled(), data_};
+  Position position{index.step(), index.next_batch(), index.seed(), index.shuffled(), data_, lr_};
   if (const int64_t rows = BatchSizeOf(plan_); rows > 0 && index.batch_size() > 0) {
     position.batch = (index.next_batch() * index.batch_size() + rows - 1) / rows;
   }
@@ -88,6 +93,7 @@ absl::StatusOr<std::unique_ptr<runtime::Task>> Resumption::PrepareLoad(
   if (IsScheduleStep(plan_, message)) {
     source.set_fill(static_cast<double>(checkpoint_.index().step()));
   }
+  if (lr_ && IsLearningRate(message)) source.set_fill(*lr_);
   ABSL_ASSIGN_OR_RETURN(auto initializer, runtime::InitializerFromSource(spec, source, seed, ""));
   return runtime::MakeLoadTask(std::move(initializer), spec, std::move(shard), backend);
 }
@@ -106,6 +112,32 @@ void Resumption::CompareSettings() {
                                      " rows, but the plan's have ", rows,
                                      "; the data goes on at batch ", position().batch));
   }
+}
+
+// A plan that was compiled with another rate than the saving one was is meant to use that.
+absl::Status Resumption::ReadLearningRate() {
+  const std::string& folder = checkpoint_.folder();
+  ABSL_ASSIGN_OR_RETURN(const std::string note,
+                        ReadNote(folder, std::string(checkpoint_.index().folder()), kLrNoteName));
+  const std::optional<double> own = LearningRateOf(plan_);
+  if (note.empty() || !own) return absl::OkStatus();
+  const std::pair<std::string_view, std::string_view> words =
+      absl::StrSplit(note, absl::MaxSplits(' ', 1));
+  double given = 0;
+  double replaced = 0;
+  if (!absl::SimpleAtod(words.first, &given) || !absl::SimpleAtod(words.second, &replaced) ||
+      given < 0 || !std::isfinite(given)) {
+    return absl::InvalidArgumentError(absl::StrCat("the file ", kLrNoteName, " of ", Quoted(folder),
+                                                   " is damaged; restore it, or delete it"));
+  }
+  if (replaced == *own) {
+    lr_ = given;
+  } else if (given != *own) {
+    warnings_.push_back(absl::StrCat(Quoted(folder), " was saved with the learning rate set to ",
+                                     given, " in place of ", replaced,
+                                     ", but this plan was compiled with ", *own, " and uses that"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {

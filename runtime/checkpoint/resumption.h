@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,6 +29,8 @@ struct Position {
   bool is_shuffled = false;
   // As DataFile::Identity. Empty if unknown.
   std::string data;
+  // If the caller has replaced the plan's.
+  std::optional<double> lr;
 };
 
 class Resumption {
@@ -54,10 +57,12 @@ class Resumption {
   absl::Status MatchTensors(const std::vector<StateTensor>& state);
   absl::Status SetCounters(const std::vector<StateTensor>& state);
   void CompareSettings();
+  absl::Status ReadLearningRate();
 
   plan::Plan plan_;
   Checkpoint checkpoint_;
   std::string data_;
+  std::optional<double> lr_;
   // Both are by index in Plan.tensors: an index in Checkpoint.tensors, and a counter's bytes.
   std::map<int, int> stored_;
   std::map<int, std::string> counts_;

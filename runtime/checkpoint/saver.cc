@@ -4,7 +4,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "runtime/checkpoint/data_note.h"
+#include "absl/strings/str_format.h"
+#include "runtime/checkpoint/notes.h"
 #include "support/file.h"
 
 namespace apcc::checkpoint {
@@ -55,7 +56,12 @@ absl::Status Saver::Write(const runtime::Session& session, const Position& posit
     index.set_shuffled(position.is_shuffled);
     index.set_optimizer(OptimizerOf(plan_));
     index.set_folder(name);
-    ABSL_RETURN_IF_ERROR(WriteDataNote(std::filesystem::path(path_) / name, position.data));
+    const std::string shards = std::filesystem::path(path_) / name;
+    ABSL_RETURN_IF_ERROR(WriteNote(shards, kDataNoteName, position.data));
+    if (const std::optional<double> own = LearningRateOf(plan_); own && position.lr) {
+      ABSL_RETURN_IF_ERROR(
+          WriteNote(shards, kLrNoteName, absl::StrFormat("%.17g %.17g", *position.lr, *own)));
+    }
     ReportProgress();
     ABSL_RETURN_IF_ERROR(folder_->Commit(std::move(index)));
   }

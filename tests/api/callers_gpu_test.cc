@@ -104,6 +104,10 @@ TEST(CallersGpuTest, EachRankTrainsOnItsOwnStreamAndCommunicator) {
   });
 }
 
+TEST(CallersGpuTest, AFailedEvaluationLeavesTheState) {
+  ExpectToOutlastAFailedEvaluation({.cuda = CudaOptions()});
+}
+
 TEST(CallersGpuTest, RanksThatDisagreeAreRefused) {
   const Plan two = Must(Compile(Mlp(), JobOn("dp=2")));
   const Plan three = Must(Compile(Mlp(), JobOn("dp=3")));

@@ -2,6 +2,7 @@
 #include <array>
 #include <future>
 #include <sstream>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "apcc/commands.h"
@@ -14,7 +15,9 @@ namespace apcc::api {
 namespace {
 
 using ::testing::DoubleNear;
+using ::testing::ElementsAre;
 using ::testing::HasSubstr;
+using ::testing::IsEmpty;
 using ::testing::Pointwise;
 
 constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
@@ -122,6 +125,69 @@ TEST(SessionTest, ALearningRateThatIsSetReplacesThePlans) {
   ASSERT_TRUE(session.SetLearningRate(0.05).ok());
   EXPECT_THAT(Losses(session, 8, 3),
               Pointwise(DoubleNear(1e-5), OracleLosses(Mlp(), Adam("dp=2"), 8, 3)));
+}
+
+TEST(SessionTest, ALearningRateThatIsSetOutlastsACheckpoint) {
+  const auto with_rate = [](const std::string& rate) {
+    Job job = Adam("dp=2");
+    ABSL_CHECK_OK(job.Set({{"--lr", rate}}));
+    return job;
+  };
+  const std::vector<double> all = OracleLosses(Mlp(), Adam("dp=2"), 8, 4);
+  const std::string folder = ::testing::TempDir() + "/set_rate";
+  Session first = Started(with_rate("0.25"));
+  ASSERT_TRUE(first.SetLearningRate(0.05).ok());
+  Losses(first, 8, 1);
+  ASSERT_TRUE(first.SaveCheckpoint(folder).ok());
+  // A session that has only resumed passes it on.
+  ASSERT_TRUE(Started(with_rate("0.25"), {.resume = folder}).SaveCheckpoint(folder).ok());
+  Session resumed = Started(with_rate("0.25"), {.resume = folder});
+  EXPECT_THAT(resumed.notes(), IsEmpty());
+  EXPECT_THAT(Losses(resumed, 8, 3, 1),
+              Pointwise(DoubleNear(1e-5), std::vector(all.begin() + 1, all.end())));
+
+  Session changed = Started(with_rate("0.125"), {.resume = folder});
+  EXPECT_THAT(changed.notes(), ElementsAre(HasSubstr("set to 0.05 in place of 0.25")));
+  EXPECT_EQ(Must(changed.Step(Batch(8, 1).inputs())).lr, 0.125);
+}
+
+TEST(SessionTest, InputsKeepWhatTheirTemporariesHeld) {
+  const Batch batch(8, 0);
+  Inputs inputs = {{"x", TensorRef(batch.x.data<float>(), {8, 6})}};
+  inputs["y"] = Batch(8, 0).y;
+  const Inputs copy = std::exchange(inputs, Inputs());
+  // These would take the memory of what has been freed.
+  const std::vector<Shape> shapes(8, {-1, -1});
+  const std::vector<Tensor> tensors(8, Wave({8, 3}, 7));
+  const std::vector<double> expected = OracleLosses(Mlp(), Adam("dp=2"), 8, 2);
+  Session session = Started(Adam("dp=2"));
+  EXPECT_NEAR(Must(session.Step(copy)).loss.value(), expected[0], 1e-5);
+
+  const Batch next(8, 1);
+  const std::map<std::string, DLTensor> plain = {{"x", next.x}, {"y", next.y}};
+  EXPECT_NEAR(Must(session.Step(plain)).loss.value(), expected[1], 1e-5);
+}
+
+TEST(SessionTest, AFailedEvaluationLeavesTheState) { ExpectToOutlastAFailedEvaluation({}); }
+
+TEST(SessionTest, AFailedStepEndsOnlyAPlanThatChangesWeights) {
+  const Flags flags = {{"--mesh", "dp=2"}, {"--shard", "ids=dp"}};
+  Session inferring = Must(Session::Create(Must(Compile(Lookup(), JobOf(flags)))));
+  const Tensor table = Wave({5, 3}, 9);
+  ASSERT_TRUE(inferring.Write("table", table).ok());
+  EXPECT_TRUE(absl::IsOutOfRange(inferring.Step(Ids(0, 5)).status()));
+  EXPECT_FALSE(inferring.Read("loss").ok());
+  ASSERT_TRUE(inferring.Step(Ids(0, 0)).ok());
+  float sum = 0;
+  for (int i = 0; i < 3; ++i) sum += table.data<float>()[i] * table.data<float>()[i];
+  EXPECT_NEAR(FloatsOf(Must(inferring.Read("loss")))[0], sum / 3, 1e-6);
+
+  Job job = JobOf(flags);
+  ASSERT_TRUE(job.Set({{"--optimizer", "sgd"}}).ok());
+  Session training = Must(Session::Create(Must(Compile(Lookup(), job)), {.evaluates = true}));
+  EXPECT_TRUE(absl::IsOutOfRange(training.Step(Ids(0, 5)).status()));
+  EXPECT_THAT(training.Evaluate(Ids(0, 0)).status().message(), HasSubstr("an earlier step failed"));
+  EXPECT_THAT(training.Read("table").status().message(), HasSubstr("an earlier step failed"));
 }
 
 TEST(SessionTest, EvaluatesStridedInputsAndChangesNothing) {

@@ -1,10 +1,12 @@
 #include "tests/api/support.h"
 
+#include <array>
 #include <cmath>
 
 #include "api/dl_tensors.h"
 #include "api/model_data.h"
 #include "compiler/oracle.h"
+#include "gtest/gtest.h"
 
 namespace apcc::api {
 namespace {
@@ -49,6 +51,37 @@ Model Mlp() {
   ModelBuilder b;
   BuildMlp(b, "Tanh");
   return Must(b.Build());
+}
+
+Model Lookup() {
+  ModelBuilder b;
+  const std::string rows =
+      b.Op("Gather", {b.Parameter("table", Wave({5, 3}, 1)), b.Input("ids", kI64, {2})});
+  b.Output(b.Op("ReduceMean", {b.Op("Mul", {rows, rows})}, {{"keepdims", 0}}), "loss");
+  return Must(b.Build());
+}
+
+Inputs Ids(int64_t first, int64_t second) {
+  const std::array<int64_t, 2> ids = {first, second};
+  return {{"ids", Tensor{kI64, {2}, {reinterpret_cast<const char*>(ids.data()), sizeof(ids)}}}};
+}
+
+void ExpectToOutlastAFailedEvaluation(SessionOptions options) {
+  const Job job =
+      JobOf({{"--mesh", "dp=2"}, {"--shard", "ids=dp"}, {"--optimizer", "adam"}, {"--zero", "3"}});
+  const Plan plan = Must(Compile(Lookup(), job));
+  options.evaluates = true;
+  Session disturbed = Must(Session::Create(plan, options));
+  Session calm = Must(Session::Create(plan, options));
+  ASSERT_TRUE(disturbed.SetLearningRate(0.1).ok());
+  ASSERT_TRUE(calm.SetLearningRate(0.1).ok());
+  for (int step = 0; step < 3; ++step) {
+    EXPECT_EQ(Must(disturbed.Step(Ids(0, step))).loss, Must(calm.Step(Ids(0, step))).loss);
+    EXPECT_TRUE(absl::IsOutOfRange(disturbed.Evaluate(Ids(1, 5)).status()));
+    EXPECT_EQ(Must(disturbed.Read("table")).bytes, Must(calm.Read("table")).bytes);
+  }
+  EXPECT_EQ(Must(disturbed.Evaluate(Ids(1, 2))).at("loss").bytes,
+            Must(calm.Evaluate(Ids(1, 2))).at("loss").bytes);
 }
 
 std::vector<double> OracleLosses(const Model& model, const Job& job,

@@ -38,6 +38,12 @@ struct Batch {
   Tensor y;
 };
 
+// The mean square of the rows ids: i64[2] of "table": f32[5, 3]. An id of 5 fails on its rank.
+Model Lookup();
+Inputs Ids(int64_t first, int64_t second);
+// Trains that on two ranks, with such a failure between its steps.
+void ExpectToOutlastAFailedEvaluation(SessionOptions options);
+
 // The float64 oracle's, from the plan's starting weights.
 std::vector<double> OracleLosses(const Model& model, const Job& job,
                                  const std::vector<std::map<std::string, Tensor>>& batches);

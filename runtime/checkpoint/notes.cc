@@ -1,4 +1,4 @@
-#include "runtime/checkpoint/data_note.h"
+#include "runtime/checkpoint/notes.h"
 
 #include <filesystem>
 #include <system_error>
@@ -17,18 +17,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr FileLimit kLimit = {"a checkpoint's note on its data", 1 << 20, "delete it"};
+constexpr FileLimit kLimit = {"a checkpoint's note", 1 << 20, "delete it"};
 
 }  // namespace
 
-absl::Status WriteDataNote(const std::string& shards_folder, std::string_view identity) {
-  if (identity.empty()) return absl::OkStatus();
-  return WriteFileAtomically(fs::path(shards_folder) / kDataNoteName, absl::StrCat(identity, "\n"));
+absl::Status WriteNote(const std::string& shards_folder, std::string_view name,
+                       std::string_view line) {
+  if (line.empty()) return absl::OkStatus();
+  return WriteFileAtomically(fs::path(shards_folder) / name, absl::StrCat(line, "\n"));
 }
 
-absl::StatusOr<std::string> ReadDataNote(const std::string& folder,
-                                         const std::string& shards_name) {
-  const fs::path location = fs::path(shards_name) / kDataNoteName;
+absl::StatusOr<std::string> ReadNote(const std::string& folder, const std::string& shards_name,
+                                     std::string_view name) {
+  const fs::path location = fs::path(shards_name) / name;
   const fs::path path = folder / location;
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return "";
