@@ -6,6 +6,7 @@ class TensorInfo:
     name: str
     aliases: list[str]
     layout: str
+    trained: bool
     is_result: bool
     is_weight: bool
 

@@ -12,7 +12,7 @@ class InputError(Error, ValueError):
 
 
 class RunError(Error, RuntimeError):
-    """A compilation or a step that failed, as for lack of memory."""
+    """A compilation or a step that failed, as for lack of memory or a label out of range."""
 
 
 class PlanWarning(UserWarning):

@@ -113,6 +113,7 @@ void DefinePlan(nb::module_& module) {
       .def_ro("name", &TensorInfo::name)
       .def_ro("aliases", &TensorInfo::aliases)
       .def_ro("layout", &TensorInfo::layout)
+      .def_ro("trained", &TensorInfo::trained)
       .def_prop_ro("is_result",
                    [](const TensorInfo& t) { return t.role == Role::kOutput && !t.is_loss; })
       .def_prop_ro("is_weight", [](const TensorInfo& t) {

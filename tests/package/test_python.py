@@ -17,34 +17,7 @@ import apcc
 from apcc import _native
 from apcc.training import compiler
 from tests.e2e import models
-from tools.reference.matching import mismatches
-from tools.reference.training import Optimizer, Run
-
-MOMENTUM = Optimizer("momentum", lr=0.05)
-ADAM = Optimizer("adam", lr=0.01)
-ROWS = {"x": "dp,_", "labels": "dp,_"}
-
-
-def pytorch_run(model, batches, optimizer, rates=None):
-    model = copy.deepcopy(model)
-    update, losses = optimizer.create(model.parameters()), []
-    for step, batch in enumerate(batches):
-        update.param_groups[0]["lr"] = rates[step] if rates else optimizer.lr
-        update.zero_grad()
-        loss = model(**batch) if isinstance(batch, dict) else model(*batch)
-        loss.backward()
-        update.step()
-        losses.append(loss.item())
-    return Run(losses, [], model.state_dict())
-
-
-def assert_matches(plan, losses, expected, start):
-    assert mismatches(Run(losses, [], plan.state_dict()), expected, start) == []
-
-
-def mlp_batches(*sizes):
-    torch.manual_seed(2)
-    return [(torch.randn(size, 7), torch.randn(size, 3)) for size in sizes]
+from tests.package.parity import ADAM, MOMENTUM, ROWS, assert_matches, mlp_batches, pytorch_run
 
 
 def test_gpt2_on_four_ranks_with_a_loaders_short_last_batch():
@@ -68,7 +41,7 @@ def test_gpt2_on_four_ranks_with_a_loaders_short_last_batch():
 
 
 def test_new_sizes_keep_adams_state_and_the_learning_rate(monkeypatch):
-    model, batches = models.mlp(), mlp_batches(6, 1, 9, 6, 4, 9)
+    model, batches = models.mlp(), mlp_batches(6, 2, 9, 6, 4, 9)
     rates = [0.01, 0.02, 0.02, 0.02, 0.005, 0.005]
     plan = apcc.compile(
         model, batches[0], mesh="dp=2", shard=ROWS, optimizer="adam", lr=0.01, dims=["batch"]
@@ -88,7 +61,7 @@ class Noisy(models.Mlp):
 
 
 def test_a_later_export_finds_the_module_as_the_first_did():
-    model, batches = models.mlp(Noisy), mlp_batches(6, 3)
+    model, batches = models.mlp(Noisy).train(), mlp_batches(6, 3)
     expected, start = pytorch_run(model, batches, MOMENTUM), copy.deepcopy(model)
     plan = apcc.compile(model, batches[0], optimizer="momentum", lr=MOMENTUM.lr)
     model.eval().requires_grad_(False)
@@ -109,6 +82,16 @@ def test_numpy_in_and_out_with_a_job_file(tmp_path):
         assert step.loss == pytest.approx(loss.item(), rel=1e-5)
         assert isinstance(step.outputs["y"], np.ndarray)
         np.testing.assert_allclose(step.outputs["y"], predictions.detach(), atol=1e-5)
+
+
+def test_a_float64_example_is_converted_only_if_numpy_made_it():
+    model, [(x, labels)] = models.mlp(), mlp_batches(6)
+    arrays = x.double().numpy(), labels.double().numpy()
+    plan = apcc.compile(model, arrays, optimizer="sgd")
+    assert plan.step(arrays).loss == pytest.approx(model(x, labels).item(), rel=1e-5)
+    with pytest.raises(apcc.Error, match="f64") as refusal:
+        apcc.compile(model, (x.double(), labels), optimizer="sgd", compare=False)
+    assert ".onnx" not in str(refusal.value)
 
 
 def test_inference_of_a_searched_plan():
@@ -140,10 +123,11 @@ def test_a_meta_module_takes_weights_later(source, tmp_path):
     )
 
 
-def test_a_checkpoint_resumes_on_another_mesh(tmp_path):
+def test_a_checkpoint_resumes_on_another_mesh_at_the_rate_that_was_set(tmp_path):
     model, batches = models.mlp(), mlp_batches(6, 6, 6, 5)
-    job = {"shard": ROWS, "optimizer": "adam", "lr": ADAM.lr, "compare": False}
+    job = {"shard": ROWS, "optimizer": "adam", "lr": 0.5, "compare": False}
     first = apcc.compile(model, batches[0], mesh="dp=2", seed=5, **job)
+    first.set_lr(ADAM.lr)
     losses = [first.step(batch).loss for batch in batches[:2]]
     first.save_checkpoint(tmp_path / "run")
     second = apcc.compile(model, batches[0], mesh="dp=3", zero=3, resume=tmp_path / "run", **job)

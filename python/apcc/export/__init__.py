@@ -4,7 +4,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -21,18 +21,27 @@ from apcc.export import (
     weightless,
 )
 from apcc.export.call import Call, Dims, Example
+from apcc.export.outline import Outline
 from apcc.export.program import NotComparedError, Program
 from apcc.export.results import Results
+from apcc.export.sizes import ValidSizes
 
 _ADVICE = "write the gradient that you want with operators and detach()"
 
 
 @dataclass(frozen=True)
 class Export:
-    """A file that `export` wrote, and whether apcc's step on it was found to be PyTorch's."""
+    """A file that `export` wrote, and whether apcc's step on it was found to be PyTorch's.
+
+    `sizes.admit({"batch": 8})` tells whether the file is the module at those sizes too. `unread`
+    names the parameters that it keeps without values, though nothing reads them.
+    """
 
     path: Path
     compared: bool
+    sizes: ValidSizes = field(repr=False, compare=False)
+    outline: Outline = field(repr=False, compare=False)
+    unread: list[str] = field(repr=False, compare=False)
 
 
 def export(
@@ -44,6 +53,7 @@ def export(
     outputs: Sequence[str] = (),
     loss: bool = True,
     weights: bool = True,
+    keep_unread: bool = False,
     compare: bool = True,
     program: str | os.PathLike[str] | None = None,
 ) -> Export:
@@ -61,6 +71,7 @@ def export(
         loss: false exports for inference, with `outputs`, or else every tensor that is returned.
         weights: false leaves out the parameters' values, as is done anyway if some are on the meta
             device. Buffers keep theirs.
+        keep_unread: keeps the parameters that nothing reads, in a file without weights too.
         compare: runs one step with apcc, and checks its outputs, gradients and updated buffers.
         program: the apcc program. Default: the APCC variable, the wheel's own, or the PATH's.
 
@@ -77,10 +88,12 @@ def export(
         call = Call.bind(module, example, dims, results)
         trace = tracing.trace(call)
         audit.refuse_lost_calls(trace.program)
+        outline = Outline.of(trace.program)
         notes = audit.eval_mode(module, trace.program) if loss else []
         notes += audit.assigned_attributes(trace.assigned)
         rewrites.restore_training(trace.program.graph_module)
-        model = conversion.to_onnx(trace, call, weights=weights)
+        model = conversion.to_onnx(trace, call, weights=weights, unread=keep_unread)
+    sizes, unread = ValidSizes.of(trace.program, call), conversion.unread_parameters(model, call)
     hooks = custom_gradients.registered_hooks(module)
     lost = " and ".join([*hooks, *trace.custom_gradients]) if loss else ""
 
@@ -111,4 +124,10 @@ def export(
         for note in notes:
             warnings.warn(note, ExportWarning, stacklevel=2)
         files.publish(staged, path)
-    return Export(path, compared)
+    return Export(path, compared, sizes, outline, unread)
+
+
+def outline_of(module: torch.nn.Module, example: Example, dims: Dims, results: Results) -> Outline:
+    """That of an export, for the cost of a trace alone."""
+    with torch.inference_mode(False), weightless.stand_ins(module):
+        return Outline.of(tracing.trace(Call.bind(module, example, dims, results)).program)

@@ -16,7 +16,7 @@ _KIND = "pkg.torch.export.graph_signature.InputSpec.kind"
 _SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 
 
-def to_onnx(trace: Trace, call: Call, *, weights: bool) -> ir.Model:
+def to_onnx(trace: Trace, call: Call, *, weights: bool, unread: bool) -> ir.Model:
     """The raw graph: the exporter's optimizer would merge, untie and rename parameters."""
     try:
         with quiet_exporter():
@@ -42,7 +42,7 @@ def to_onnx(trace: Trace, call: Call, *, weights: bool) -> ir.Model:
     batch_norm.finish_operators(model)
     modes.finish_nodes(model)
 
-    aliases, frozen = _describe_weights(graph, call, updated, weights)
+    aliases, frozen = _describe_weights(graph, call, updated, weights, unread)
     updates = {name: f"{name}.next" for name in updated}
     _name_values(graph, call, [*trace.outputs, *updates.values()])
     model.metadata_props["apcc.export"] = "1"
@@ -54,6 +54,12 @@ def to_onnx(trace: Trace, call: Call, *, weights: bool) -> ir.Model:
             # It holds this machine's paths.
             node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)
     return model
+
+
+def unread_parameters(model: ir.Model, call: Call) -> list[str]:
+    """Those that are inputs of a file without weights, and that nothing reads."""
+    inputs = model.graph.inputs[len(call.inputs) :]
+    return [str(value.name) for value in inputs if not _is_used(value)]
 
 
 def _updated_weights(signature: ExportGraphSignature, module: torch.nn.Module) -> list[str]:
@@ -83,14 +89,14 @@ def _remove_unused_nodes(graph: ir.Graph) -> None:
 
 
 def _describe_weights(
-    graph: ir.Graph, call: Call, updated: list[str], weights: bool
+    graph: ir.Graph, call: Call, updated: list[str], weights: bool, unread: bool
 ) -> tuple[dict[str, list[str]], list[str]]:
     """Leaves one value for each weight.
 
     Returns:
         The other names of those that have several, and the float parameters that became buffers.
     """
-    saved = call.module.state_dict().keys()
+    saved, keys = call.module.state_dict().keys(), state.state_keys(call.module)
     aliases = {}
     frozen = []
     trains = False
@@ -99,7 +105,8 @@ def _describe_weights(
         read = [value for value in found if _is_used(value)]
         has_values = weights or not isinstance(tensor, torch.nn.Parameter)
         # Unread weights stay, so that saved weights are a whole checkpoint.
-        if not (read or names[0] in updated or (has_values and not saved.isdisjoint(names))):
+        is_saved = keys[tensor] or not saved.isdisjoint(names)
+        if not (read or names[0] in updated or (is_saved and (has_values or unread))):
             continue
         value = read[0] if read else _initializer(names[0], tensor)
         for other in read[1:]:

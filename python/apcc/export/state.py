@@ -1,10 +1,10 @@
 """What a module carries from one step to the next, and running it without changing that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor, nn, strided
 
 
 def names_by_tensor(module: nn.Module) -> dict[Tensor, list[str]]:
@@ -16,6 +16,25 @@ def names_by_tensor(module: nn.Module) -> dict[Tensor, list[str]]:
     ):
         names.setdefault(tensor, []).append(name)
     return names
+
+
+def state_keys(module: nn.Module) -> dict[Tensor, list[str]]:
+    """Each parameter's and buffer's keys in the state dict, which hooks may rename or leave out."""
+    keys: dict[Tensor, list[str]] = {tensor: [] for tensor in names_by_tensor(module)}
+    weights = {_identity(tensor): tensor for tensor in keys}
+    for key, value in module.state_dict(keep_vars=True).items():
+        if isinstance(value, Tensor):
+            weight = value if value in keys else weights.get(_identity(value))
+            if weight is not None:
+                keys[weight].append(key)
+    return keys
+
+
+def _identity(tensor: Tensor) -> Hashable:
+    """Equal for a tensor and what `detach()` gives, unless it has no memory."""
+    if tensor.layout != strided or not tensor.data_ptr():
+        return id(tensor)
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
 
 
 def is_trained(tensor: Tensor) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 
-from apcc.errors import InputError
+from apcc.errors import ExportError, InputError
 from apcc.export.call import Dims
 from apcc.training.batch import Batch, Given
 from apcc.training.compiler import Compiler
@@ -73,9 +73,14 @@ def compile(
         {"mesh": mesh, "shard": shard, "auto": auto, "optimizer": optimizer} | settings
     )
     example = Batch.bind(module, example_inputs)
-    compiler = Compiler(
-        module, example, flags, os.fspath(job or ""), dims, outputs, compare=compare
-    )
+    rest = (flags, os.fspath(job or ""), dims, outputs)
+    try:
+        compiler = Compiler(module, example, *rest, compare=compare)
+    except (ExportError, InputError):
+        # Only now, since a module that does take float64 must not lose its precision.
+        if (narrowed := example.narrowed_for(module)) is None:
+            raise
+        compiler = Compiler(module, narrowed, *rest, compare=compare)
     files = [weights] if isinstance(weights, str | os.PathLike) else weights
     machine = Machine(backend == "cuda", threads)
     return Plan(

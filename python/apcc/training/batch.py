@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -45,6 +45,22 @@ class Batch:
         """Equal for batches that one plan takes."""
         shapes = ((name, tensor.dtype, tensor.shape) for name, tensor in self.tensors.items())
         return frozenset(shapes), repr(sorted(self.settings.items()))
+
+    def on_cpu(self) -> dict[str, object]:
+        """All arguments, as an example to export with."""
+        tensors = {name: t if t.is_meta else t.cpu() for name, t in self.tensors.items()}
+        return {**tensors, **self.settings}
+
+    def narrowed_for(self, module: torch.nn.Module) -> "Batch | None":
+        """With NumPy's default floats in the type of the module's own. None if that is the same."""
+        types = (each.dtype for each in module.parameters() if each.is_floating_point())
+        wanted = next(types, torch.float64)
+        wide = {name: t for name, t in self.tensors.items() if t.dtype == torch.float64}
+        if not (self.is_numpy and wide) or wanted == torch.float64:
+            return None
+        return replace(
+            self, tensors=self.tensors | {name: t.to(wanted) for name, t in wide.items()}
+        )
 
     def result(self, tensor: torch.Tensor) -> Array:
         """In the kind of array that the batch came in. NumPy has no bfloat16."""

@@ -12,12 +12,10 @@ from typing import Any
 import torch
 
 from apcc import _native
-from apcc.errors import InputError, PlanWarning, list_names
-from apcc.training.batch import Array, Batch, as_tensor, by_name
+from apcc.errors import InputError, PlanWarning
+from apcc.training.batch import Array, Batch, by_name
 from apcc.training.compiler import Compiler
-
-# Each holds all the memory of its plan. Two serve a loader whose last batch is short.
-_MOST_SESSIONS = 2
+from apcc.training.weights import Weights
 
 _log = logging.getLogger("apcc")
 
@@ -41,6 +39,16 @@ class Step:
     skipped: bool = False
 
 
+@dataclass(frozen=True)
+class _Started:
+    """A plan for batches of one signature. One that is `evaluating` is of the eval mode."""
+
+    signature: Hashable
+    evaluating: bool
+    plan: _native.Plan
+    session: _native.Session
+
+
 class Plan:
     """Steps on whole batches. A batch of a new shape gets a plan of its own, on the same state.
 
@@ -53,67 +61,47 @@ class Plan:
     ) -> None:
         self._compiler, self._machine = compiler, machine
         self._lock = threading.RLock()
-        self._plan = compiler.plan_for(compiler.example)
-        session = _native.start(self._plan, seed, weights, resume, machine.cuda, machine.threads)
+        self._weights = Weights(compiler.module)
+        plan = compiler.plan_for(compiler.example)
+        session = _native.start(plan, seed, weights, resume, machine.cuda, machine.threads)
         for note in session.notes:
             warnings.warn(note, PlanWarning, stacklevel=3)
-        # The last one holds the state.
-        self._sessions: list[tuple[Hashable, _native.Session]] = [
-            (compiler.example.signature(), session)
-        ]
+        # Each holds all the memory of its plan, and the first the state. Two serve a loader whose
+        # last batch is short.
+        self._current = _Started(compiler.example.signature(), False, plan, session)
+        self._spare: _Started | None = None
+        self._spare_has_weights = False
 
     def step(self, *inputs: object, **named_inputs: object) -> Step:
         """Takes the forward's arguments, or one mapping or tuple of them, as a loader gives it."""
         with self._lock:
-            batch = self._switch_to(inputs, named_inputs)
-            result = self._session.step(batch.tensors)
-            names = [tensor.name for tensor in self._plan.tensors if tensor.is_result]
-            outputs = {name: batch.result(self._session.read(name)) for name in names}
-        loss = float("nan") if result.loss is None else result.loss
-        return Step(loss, outputs, result.grad_norm, result.lr, result.skipped)
+            batch = self._bind(inputs, named_inputs)
+            self._switch_to(batch)
+            self._spare_has_weights = False
+            return _step(self._current, batch)
 
     def evaluate(self, *inputs: object, **named_inputs: object) -> Step:
-        """A training plan's forward pass alone, with dropout off. It changes no weight."""
-        if not self._compiler.trains:
-            return self.step(*inputs, **named_inputs)
+        """The forward pass alone, as the module computes it in eval mode."""
         with self._lock:
-            batch = self._switch_to(inputs, named_inputs)
-            outputs = self._session.evaluate(batch.tensors)
+            batch = self._bind(inputs, named_inputs)
+            started = self._evaluator_for(batch)
+            self._compiler.warn_of_evaluation(batch)
+            if not self._compiler.trains:
+                return _step(started, batch)
+            outputs = started.session.evaluate(batch.tensors)
         loss = outputs.pop("loss").item()
         return Step(loss, {name: batch.result(tensor) for name, tensor in outputs.items()})
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """Whole copies of the weights, with the keys and types of the module's own."""
-        own = self._compiler.module.state_dict()
-        weights: dict[str, torch.Tensor] = {}
         with self._lock:
-            for names in self._weight_names():
-                if kept := [name for name in names if name in own]:
-                    tensor = self._session.read(names[0]).to(own[kept[0]].dtype)
-                    weights |= dict.fromkeys(kept, tensor)
-        return {name: weights.get(name, value) for name, value in own.items()}
+            return self._weights.read(self._plan, self._session)
 
     def load_state_dict(self, weights: Mapping[str, Array], *, strict: bool = True) -> None:
         """Replaces weights, and leaves the optimizer's state. A tied one needs one of its names."""
-        own = self._compiler.module.state_dict()
-        given = {name: as_tensor(values) for name, values in weights.items() if name in own}
-        groups = [names for names in self._weight_names() if own.keys() & names]
-        if strict and (unknown := sorted(weights.keys() - own.keys())):
-            raise InputError(f"the model has no weight {list_names(unknown)}")
-        if strict and (missing := [names[0] for names in groups if not given.keys() & names]):
-            raise InputError(f"the weights lack {list_names(missing)}")
-        if misfits := [
-            name
-            for name, tensor in given.items()
-            if tensor.shape != own[name].shape or tensor.is_meta
-        ]:
-            raise InputError(
-                f"the weights have another shape, or no values, for {list_names(misfits)}"
-            )
         with self._lock:
-            for names in groups:
-                for name in [name for name in names if name in given][:1]:
-                    self._session.write(name, given[name].to(own[name].dtype))
+            self._spare_has_weights = False
+            self._weights.write(self._plan, self._session, weights, strict=strict)
 
     def set_lr(self, lr: float) -> None:
         """Replaces the learning rate. Those of groups follow, and a schedule still applies."""
@@ -126,7 +114,7 @@ class Plan:
             self._session.save_checkpoint(os.fspath(folder))
 
     def estimate(self, cluster: str = "") -> dict[str, Any]:
-        """What `apcc estimate --json` says of the last batch's plan."""
+        """What `apcc estimate --json` says of the last step's plan."""
         return dict(json.loads(self._plan.estimate(cluster)))
 
     @property
@@ -142,30 +130,71 @@ class Plan:
 
     @property
     def job(self) -> str:
-        """The text of a job file that compiles to the last batch's plan."""
+        """The text of a job file that compiles to the last step's plan."""
         return self._plan.job
 
     @property
+    def _plan(self) -> _native.Plan:
+        return self._current.plan
+
+    @property
     def _session(self) -> _native.Session:
-        return self._sessions[-1][1]
+        return self._current.session
 
-    def _weight_names(self) -> list[list[str]]:
-        return [[each.name, *each.aliases] for each in self._plan.tensors if each.is_weight]
-
-    def _switch_to(self, inputs: tuple[object, ...], named_inputs: dict[str, object]) -> Batch:
+    def _bind(self, inputs: tuple[object, ...], named_inputs: dict[str, object]) -> Batch:
         module = self._compiler.module
-        batch = Batch.bind(module, by_name(module, inputs, named_inputs), self._compiler.example)
-        signature = batch.signature()
-        if signature == self._sessions[-1][0]:
-            return batch
-        plan = self._compiler.plan_for(batch)
-        session = dict(self._sessions).get(signature)
-        self._sessions = self._sessions[1 - _MOST_SESSIONS :]
-        if session is None:
-            _log.info("starting a plan for a batch of another shape")
+        return Batch.bind(module, by_name(module, inputs, named_inputs), self._compiler.example)
+
+    def _is_spare(self, batch: Batch, *, evaluating: bool) -> bool:
+        spare = self._spare
+        return spare is not None and (spare.signature, spare.evaluating) == (
+            batch.signature(),
+            evaluating,
+        )
+
+    def _spare_for(self, batch: Batch, *, evaluating: bool) -> _Started:
+        if self._spare is None or not self._is_spare(batch, evaluating=evaluating):
+            plan = self._compiler.plan_for(batch, evaluating=evaluating)
+            self._spare, self._spare_has_weights = None, False
+            _log.info("starting a plan for a batch of another shape, or for evaluation")
             session = _native.start(
                 plan, self._session.seed, [], "", self._machine.cuda, self._machine.threads
             )
-        session.copy_state_from(self._session)
-        self._plan, self._sessions = plan, [*self._sessions, (signature, session)]
-        return batch
+            self._spare = _Started(batch.signature(), evaluating, plan, session)
+        return self._spare
+
+    def _switch_to(self, batch: Batch) -> None:
+        if batch.signature() == self._current.signature:
+            return
+        started = self._spare_for(batch, evaluating=False)
+        try:
+            started.session.copy_state_from(self._session)
+        except InputError as error:
+            raise InputError(
+                f"for a batch of this shape, the module uses other weights or state: {error}"
+            ) from None
+        self._current, self._spare = started, self._current
+
+    def _evaluator_for(self, batch: Batch) -> _Started:
+        is_started = batch.signature() == self._current.signature or self._is_spare(
+            batch, evaluating=False
+        )
+        if not self._compiler.has_training_mode or (
+            is_started and self._compiler.evaluates_in_place(batch)
+        ):
+            self._switch_to(batch)
+            return self._current
+        started = self._spare_for(batch, evaluating=True)
+        if not self._spare_has_weights:
+            for name in self._weights.shared(self._plan, started.plan):
+                started.session.write(name, self._session.read(name))
+            self._spare_has_weights = True
+        return started
+
+
+def _step(started: _Started, batch: Batch) -> Step:
+    result = started.session.step(batch.tensors)
+    names = [tensor.name for tensor in started.plan.tensors if tensor.is_result]
+    outputs = {name: batch.result(started.session.read(name)) for name in names}
+    loss = float("nan") if result.loss is None else result.loss
+    return Step(loss, outputs, result.grad_norm, result.lr, result.skipped)
