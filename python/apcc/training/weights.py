@@ -86,7 +86,8 @@ class Weights:
         return [names[0] for names in _weights_of(other) if names[0] in both]
 
     def _keyed(self, plan: _native.Plan) -> list[_Weight]:
-        keys, by_name = state.state_keys(self._module), {}
+        keys = state.state_keys(self._module)
+        by_name: dict[str, list[str]] = {}
         for tensor, names in state.names_by_tensor(self._module).items():
             by_name |= dict.fromkeys(names, keys[tensor])
         weights = [
