@@ -297,7 +297,11 @@ def _add_tensor_cases() -> None:
     _lowering("Tile overflow", words, _input(4) + _ints("s", 1 << 62) + _node("Tile", "x,s"))
     _lowering("tensors together", words, _input(most) + _input(1, name="z") + relu)
     chain = "".join(_node("Sin", f"v{i}" if i else "x", f"v{i + 1}") for i in range(32))
-    _lowering("values together", f"limit is {1 << 59} bytes", _input(most // 4) + chain + _node("Sin", "v32"))
+    _lowering(
+        "values together",
+        f"limit is {1 << 59} bytes",
+        _input(most // 4) + chain + _node("Sin", "v32"),
+    )
     seeded = "parameters { name: 'w' type: F32 source { seed: true } }"
     _lowering("seed's type", "only an i64", _TINY + seeded)
     _lowering("tensor dimensions", "limit is 16", _input(*[1] * 17) + relu)

@@ -22,7 +22,7 @@ def _xla_seconds() -> float:
     """XLA logs when each pass starts. What follows those two is not waited for."""
     jax = subprocess.check_output([ROOT / "tools/env.sh", "jax"], text=True).strip()
     logging = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "hlo_pass_pipeline=1"}
-    command = [Path(jax, "bin/python"), "-I", ROOT / "benchmarks/peers/xla_gpt.py"]
+    command = [f"{jax}/bin/python", "-I", f"{ROOT}/benchmarks/peers/xla_gpt.py"]
     seconds: dict[str, float] = {}
     running, since, log = "", 0.0, ""
     with subprocess.Popen(

@@ -66,7 +66,9 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
             losses.append(loss.item())
         resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(json.dumps({"losses": losses, "seconds": seconds, "resident": resident}), file=results)
+        print(
+            json.dumps({"losses": losses, "seconds": seconds, "resident": resident}), file=results
+        )
     if flags.ranks > 1:
         distributed.destroy_process_group()
 

@@ -45,11 +45,12 @@ struct Cluster::Figures {
     // A link that connects nothing has not been checked.
     const proto::Link& none = proto::Link::default_instance();
     const bool has_network = message.nodes() > 1 || !message.more_nodes().empty();
-    kinds.push_back({nodes + (kinds.empty() ? 0 : kinds.back().end),
-                     &device,
-                     KernelPrices(device),
-                     {LinkRates::Of(per_node > 1 ? local : none, per_node), LinkRates::Of(has_network ? network : none, per_node),
-                      device.launch_seconds()}});
+    kinds.push_back(
+        {nodes + (kinds.empty() ? 0 : kinds.back().end),
+         &device,
+         KernelPrices(device),
+         {LinkRates::Of(per_node > 1 ? local : none, per_node),
+          LinkRates::Of(has_network ? network : none, per_node), device.launch_seconds()}});
   }
 
   // A rank past the last device is priced as that one.

@@ -66,7 +66,8 @@ TEST(ClusterTest, RefusesImpossibleFigures) {
 TEST(ClusterTest, IgnoresTheNetworkOfOneNode) {
   proto::Cluster message = Round();
   message.set_nodes(1);
-  const double before = Cluster::Create(message)->CollectiveSeconds(proto::ALL_REDUCE, {2, 1, 2}, 1e6);
+  const double before =
+      Cluster::Create(message)->CollectiveSeconds(proto::ALL_REDUCE, {2, 1, 2}, 1e6);
   message.mutable_network()->set_latency_seconds(HUGE_VAL);
   EXPECT_EQ(Cluster::Create(message)->CollectiveSeconds(proto::ALL_REDUCE, {2, 1, 2}, 1e6), before);
 }

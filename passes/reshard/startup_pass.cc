@@ -49,7 +49,8 @@ struct StartupPass : impl::StartupPassBase<StartupPass> {
     for (StateOp state : states) {
       state->moveBefore(first);
       if (!is_sent(state)) continue;
-      auto* bucket = llvm::find_if(open, [&](const auto& b) { return CanShareBroadcast(b[0], state); });
+      auto* bucket =
+          llvm::find_if(open, [&](const auto& b) { return CanShareBroadcast(b[0], state); });
       if (bucket == open.end()) bucket = &open.emplace_back();
       bucket->push_back(state);
       if (merges && bucket->size() < kTensorsPerBroadcast) continue;

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.refusal_cases import CASES, run_capped
-from tools.reference.cli import compile_plan
+from tools.reference.cli import apcc, compile_plan
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -35,3 +35,19 @@ def test_the_largest_mesh_compiles(tmp_path):
     job = ("--mesh", f"dp={1 << 20}", "--shard", "x=dp", "--cluster", "h100")
     estimate = compile_plan(relu_of(tmp_path, 1 << 30), tmp_path / "plan", *job)
     assert estimate["peak_memory_bytes"] == 2 * 4 * 1024
+
+
+def test_constants_that_are_dear_to_fold_are_left_to_the_step(tmp_path):
+    """Folding all of these products would take the interpreter 34 billion operations."""
+    text = """
+        inputs { name: "x" type: F32 }
+        constants { name: "m0" value { type: F32 shape: [256, 256] floats: 0.00390625 } }
+        nodes { op: "Add" inputs: ["m1000", "x"] outputs: "y" } outputs: "y"
+    """
+    products = "".join(
+        f'nodes {{ op: "MatMul" inputs: ["m{i}", "m0"] outputs: "m{i + 1}" }}' for i in range(1000)
+    )
+    model, plan = tmp_path / "model.txtpb", tmp_path / "model.plan"
+    model.write_text(products + text)
+    compile_plan(model, plan)
+    assert apcc("show", plan).count(" matmul ") > 990

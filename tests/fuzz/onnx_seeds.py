@@ -1,4 +1,4 @@
-"""Seeds for the ONNX fuzzer: ONNX's own operator cases, and the ways in which models are written."""
+"""Seeds for the ONNX fuzzer: ONNX's own operator cases, and models as exporters write them."""
 
 from collections import Counter
 from pathlib import Path

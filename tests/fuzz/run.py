@@ -64,7 +64,10 @@ def main() -> None:
     seeds.write(_WORK / "seeds")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(
-            pool.map(lambda name: _fuzz(name, options.programs, options.seconds, options.seed), options.only)
+            pool.map(
+                lambda name: _fuzz(name, options.programs, options.seconds, options.seed),
+                options.only,
+            )
         )
     sys.exit(not all(passed))
 

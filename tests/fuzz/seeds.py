@@ -34,7 +34,8 @@ _WRITTEN_JOBS = [
     """dims { key: "batch" value: 4 } optimizer { kind: SGD } microbatches { count: 2 }
     meshes { name: "a" axes { name: "x" size: 2 } ranks: [1, 0] }
     meshes { name: "b" axes { name: "y" size: 3 } first_rank: 2 }
-    modules { pattern: "h.1" mesh: "b" } pipeline { table: ["F0 F1 B0 B1", "F0 B0 F1 W0 B1 W1"] }""",
+    modules { pattern: "h.1" mesh: "b" }
+    pipeline { table: ["F0 F1 B0 B1", "F0 B0 F1 W0 B1 W1"] }""",
     """dims { key: "batch" value: 4 } meshes { axes { name: "x" size: 4 } } memory_bytes: "1 GiB"
     ops { pattern: "wide" operands: ["x,_,_", "_,_"] results: "_,_,2*3{x}" } # A comment.""",
 ]

@@ -39,6 +39,23 @@ std::vector<std::string> Lines(const Communication& communication) {
   return lines;
 }
 
+TEST(StartupTest, ManyParametersShareBroadcasts) {
+  ProgramBuilder b;
+  std::string y = b.Input("x", proto::F32, {4, 2});
+  for (int i = 0; i < 70; ++i) {
+    y = b.Op("Add", {y, b.Parameter(absl::StrCat("w", i), {2}, NormalSource(1))});
+  }
+  b.Output(y);
+  const proto::Job job = MakeJob("dp=3", {"x=dp,_"});
+  std::vector<size_t> sizes;
+  const plan::RankProgram rank = MustSpecialize(MustCompile(b.program(), job), 1);
+  for (const plan::Instruction& broadcast : Collectives(rank.startup, proto::BROADCAST)) {
+    sizes.push_back(broadcast.inputs.size());
+  }
+  EXPECT_THAT(sizes, ElementsAre(64, 6));
+  ExpectMatchesOracle(b.program(), job);
+}
+
 proto::Program ThreeLayers() {
   ProgramBuilder b;
   std::string y = b.Input("x", proto::F32, {4, 10});

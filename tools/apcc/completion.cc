@@ -75,7 +75,11 @@ std::string FishScript(const Commands& commands) {
 
 absl::StatusOr<std::string> CompletionScript(std::string_view shell, const Commands& commands) {
   if (shell == "bash") return BashScript(commands);
-  if (shell == "zsh") return "autoload -Uz bashcompinit && bashcompinit\n" + BashScript(commands);
+  if (shell == "zsh") {
+    return "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit; }\n"
+           "autoload -Uz bashcompinit && bashcompinit\n" +
+           BashScript(commands);
+  }
   if (shell == "fish") return FishScript(commands);
   return absl::InvalidArgumentError("--completion takes bash, zsh or fish");
 }

@@ -4,10 +4,10 @@
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers look for these names.
 
 // Protobuf's and LLVM's headers poison the spare room of lists and arenas, and their prebuilt code
-// then uses that room without telling.
+// then uses that room without telling. A larger quarantine falls out of the cache, and is slow.
 extern "C" const char* __asan_default_options() {
   return "detect_container_overflow=0:allow_user_poisoning=0:allocator_may_return_null=1:"
-         "malloc_context_size=12";
+         "malloc_context_size=6:quarantine_size_mb=16";
 }
 
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
