@@ -7,7 +7,7 @@ PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfi
 TARGETS := //...
 PEFT := build/peft
 SITE := build/site
-SANITIZED := build/sanitized-bin
+SANITIZED := build/asan-bin
 
 .DEFAULT_GOAL := help
 .PHONY: help build demo test onnx-cases example-gpt2 example-lora example-pretrained bench \

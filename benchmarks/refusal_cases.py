@@ -304,6 +304,8 @@ def _add_tensor_cases() -> None:
     )
     seeded = "parameters { name: 'w' type: F32 source { seed: true } }"
     _lowering("seed's type", "only an i64", _TINY + seeded)
+    converted = "parameters { name: 'w' type: F32 source { fill: 1 model_type: F16 } }"
+    _lowering("source's type", "only a plan may have", _TINY + converted)
     _lowering("tensor dimensions", "limit is 16", _input(*[1] * 17) + relu)
 
 

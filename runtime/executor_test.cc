@@ -63,6 +63,9 @@ int CountWrongSteps(std::optional<int> omitted_wait) {
 TEST(ExecutorTest, WaitsOrderDelayedStreams) { EXPECT_EQ(CountWrongSteps(std::nullopt), 0); }
 
 TEST(ExecutorTest, NothingButWaitsOrdersStreams) {
+#if __has_feature(thread_sanitizer)
+  GTEST_SKIP() << "it races on purpose";
+#endif
   EXPECT_GT(CountWrongSteps(0), 0);
   EXPECT_GT(CountWrongSteps(1), 0);
 }

@@ -130,6 +130,9 @@ absl::Status CheckInputs(std::string_view signature, const proto::Node& node,
 
 absl::Status CheckSource(const proto::Parameter& parameter) {
   const proto::TensorSource& source = parameter.source();
+  if (source.model_type() != proto::ELEMENT_TYPE_UNSPECIFIED) {
+    return Invalid("its source has a model_type, which only a plan may have");
+  }
   if (source.has_values()) {
     if (source.values().type() != parameter.type() ||
         !llvm::equal(source.values().shape(), parameter.shape())) {

@@ -10,6 +10,11 @@ extern "C" const char* __asan_default_options() {
          "malloc_context_size=6:quarantine_size_mb=16";
 }
 
+// MPICH copies past the end of its own address while it starts.
+extern "C" const char* __asan_default_suppressions() {
+  return "interceptor_via_fun:MPIDI_UCX_comm_addr_exchange";
+}
+
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 extern "C" const char* __tsan_default_options() {
