@@ -30,9 +30,11 @@ def main() -> None:
     ratios = []
     for name in flags.only:
         if name in _COMPILES:
-            ratios += _COMPILES[name](flags.rounds)
+            found = _COMPILES[name](flags.rounds)
         else:
-            ratios += steps.compare(name, flags.rounds, flags.threads)
+            found = steps.compare(name, flags.rounds, flags.threads)
+        print(*found, sep="\n", flush=True)
+        ratios += found
     heading = f"{_processor()}, {flags.threads} threads. Medians of {flags.rounds} rounds:"
     print("", heading, *ratios, sep="\n")
     sys.exit(not all(ratio.holds() for ratio in ratios))
