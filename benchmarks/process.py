@@ -1,4 +1,4 @@
-"""What a program costs. Do not import PyTorch beside this: a child's peak memory counts its parent's."""
+"""What a program costs. Do not import PyTorch here: a child's peak memory counts its parent's."""
 
 import hashlib
 import json
@@ -47,7 +47,7 @@ def measure_json(command: Sequence[str | Path]) -> tuple[Cost, dict[str, Any]]:
 
 
 def cached_export(script: str, name: str) -> Path:
-    """The folder that `script NAME FOLDER` fills. It is kept until the script or PyTorch changes."""
+    """The folder that `script NAME FOLDER` fills. It lasts until that or PyTorch changes."""
     settings = repr(((ROOT / script).read_text(), version("torch"), version("transformers")))
     folder = FILES / f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
     if not folder.exists():

@@ -1,4 +1,4 @@
-"""Exports a large model without weights: `weightless.py llama|gpt3 FOLDER` writes model.onnx there."""
+"""Exports a large model without weights: `weightless.py llama|gpt3 FOLDER`."""
 
 import sys
 from pathlib import Path
