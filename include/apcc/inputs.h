@@ -19,7 +19,7 @@ namespace apcc::api {
 // to stays the caller's.
 class InputTensor : public DLTensor {
  public:
-  InputTensor() : DLTensor{} {}
+  InputTensor() : InputTensor(nullptr, {kDLCPU, 0}, 0, kF32, nullptr) {}
   // DLTensor's fields, in its order.
   InputTensor(void* values, DLDevice place, int32_t rank, DLDataType type, int64_t* sizes,
               int64_t* steps = nullptr, uint64_t offset = 0)
@@ -29,7 +29,7 @@ class InputTensor : public DLTensor {
             typename = std::enable_if_t<std::is_convertible_v<T, DLTensor> &&
                                         !std::is_same_v<Plain, InputTensor>>>
   // NOLINTNEXTLINE(google-explicit-constructor,bugprone-forwarding-reference-overload)
-  InputTensor(T&& source) : DLTensor{} {
+  InputTensor(T&& source) : InputTensor() {
     DLTensor& view = *this;
     if constexpr (std::is_same_v<Plain, TensorRef> ||
                   (std::is_same_v<Plain, Tensor> && !std::is_lvalue_reference_v<T>)) {
