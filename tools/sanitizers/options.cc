@@ -15,6 +15,11 @@ extern "C" const char* __asan_default_suppressions() {
   return "interceptor_via_fun:MPIDI_UCX_comm_addr_exchange";
 }
 
+// MPICH never frees its tables of collective algorithms.
+extern "C" const char* __lsan_default_suppressions() { return "leak:MPIR_Csel_prune"; }
+
+extern "C" const char* __lsan_default_options() { return "print_suppressions=0"; }
+
 extern "C" const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 extern "C" const char* __tsan_default_options() {
