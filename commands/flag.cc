@@ -6,7 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/job/byte_size.h"
+#include "support/byte_size.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {
@@ -68,7 +68,7 @@ Flag NumberFlag(FlagText text, std::optional<double>& target) {
 Flag SizeFlag(FlagText text, std::optional<int64_t>& target) {
   return {std::move(text), Flag::Kind::kOptional,
           [&target](const std::string& value) -> absl::Status {
-            ABSL_ASSIGN_OR_RETURN(target, ParseByteSize(value));
+            ABSL_ASSIGN_OR_RETURN(target, ByteSizeFromText(value));
             return absl::OkStatus();
           }};
 }

@@ -39,15 +39,19 @@ void AddStepPasses(mlir::PassManager& passes, const proto::Job& job, const Clust
 
 void AddLocalPasses(mlir::PassManager& passes, const proto::Job& job, const Cluster& cluster) {
   const std::string settings = JobToOption(job);
+  const std::string machines = ClusterToOption(cluster);
   mlir::OpPassManager& program = passes.nest<ProgramOp>();
   program.addPass(createRecomputePass({settings}));
   program.addPass(createGatherWeightsPass({settings}));
+  program.addPass(createMoveCastsPass());
   program.addPass(createLoopPass({settings}));
   program.addPass(createHaloPass());
-  program.addPass(createReshardPass({ClusterToOption(cluster)}));
+  program.addPass(createReshardPass({machines}));
   program.addPass(createMergeAttentionPass());
   program.addPass(job.has_bucket_bytes() ? createBucketPass({job.bucket_bytes()})
                                          : createBucketPass());
+  program.addPass(createCoalescePass({machines}));
+  if (!job.no_overlap()) program.addPass(createOverlapMatmulsPass({machines}));
   if (!job.no_fusion()) program.addPass(createRematerializePass());
   program.addPass(createResolveViewsPass());
   program.addPass(createFusePass({!job.no_fusion()}));

@@ -155,6 +155,14 @@ def GatherWeightsPass : ProgramPass<"gather-weights"> {
   let options = [JobOption];
 }
 
+def MoveCastsPass : ProgramPass<"move-casts"> {
+  let summary = "Moves a cast across a `reshard`, so that the narrower type travels";
+  let description = [{
+    Expects a partitioned program. Nothing crosses a reduction, which would round otherwise, so every
+    value keeps its bits.
+  }];
+}
+
 def LoopPass : ProgramPass<"loop"> {
   let summary = "Moves what runs once a step out of the loop over micro-batches";
   let description = [{
@@ -189,6 +197,24 @@ def BucketPass : ProgramPass<"bucket"> {
     when its last tensor is ready, and is marked `apcc.background`.
   }];
   let options = [Option<"bytes", "bytes", "int64_t", "25 << 20", "The size that closes a bucket">];
+}
+
+def CoalescePass : ProgramPass<"coalesce"> {
+  let summary = "Merges neighbouring collectives whose time is mostly latency";
+  let description = [{
+    Two merge if no matmul lies between them and the second does not depend on the first. What does
+    depend on the first moves behind both. Buckets are left alone.
+  }];
+  let options = [ClusterOption];
+}
+
+def OverlapMatmulsPass : ProgramPass<"overlap-matmuls"> {
+  let summary = "Cuts a matmul and its all-gather or reduce-scatter into pieces that overlap";
+  let description = [{
+    Only where no other matmul hides the collective, and where the cluster's prices of the smaller
+    kernels, the further latencies and the copies leave a gain. No summed dimension is cut.
+  }];
+  let options = [ClusterOption];
 }
 
 def RematerializePass : ProgramPass<"rematerialize"> {

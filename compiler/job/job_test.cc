@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/status/status_matchers.h"
-#include "compiler/job/byte_size.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "support/file.h"
@@ -14,7 +13,6 @@ namespace apcc {
 namespace {
 
 using ::absl_testing::IsOk;
-using ::absl_testing::IsOkAndHolds;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -159,21 +157,6 @@ TEST(ReadJobTest, TakesAValueThatLacksItsPrefix) {
   proto::Job job;
   EXPECT_THAT(ParseProtoFile("recompute: FULL recompute: ALL '", "test", kJobFormatVersion, job),
               IsInvalid("not a valid Job"));
-}
-
-TEST(ByteSizeTest, ReadsUnits) {
-  EXPECT_THAT(ParseByteSize("60GiB"), IsOkAndHolds(int64_t{60} << 30));
-  EXPECT_THAT(ParseByteSize("80 GB"), IsOkAndHolds(80'000'000'000));
-  EXPECT_THAT(ParseByteSize("1.5kib"), IsOkAndHolds(1536));
-  EXPECT_THAT(ParseByteSize("1e9"), IsOkAndHolds(1'000'000'000));
-  EXPECT_THAT(ParseByteSize("12B"), IsOkAndHolds(12));
-}
-
-TEST(ByteSizeTest, RefusesTheRest) {
-  for (const char* text : {"", "GiB", "80G", "-1", "nan", "0x1B", "1 2"}) {
-    EXPECT_THAT(ParseByteSize(text).status(), IsInvalid("is not a size")) << text;
-  }
-  EXPECT_THAT(ParseByteSize("1e9TiB").status(), IsInvalid("too large"));
 }
 
 }  // namespace

@@ -94,7 +94,9 @@ mlir::Location MakeLocation(mlir::MLIRContext* context, const SourceName& source
 
 SourceName SourceNameOf(mlir::Location location) {
   SourceName source;
-  auto level = location->findInstanceOf<mlir::NameLoc>();
+  auto level = llvm::dyn_cast<mlir::NameLoc>(location);
+  // Searching sets up a walker, which costs more than all the rest.
+  if (!level) level = location->findInstanceOf<mlir::NameLoc>();
   for (std::string* part : {&source.name, &source.module, &source.value}) {
     if (!level) break;
     *part = level.getName().str();

@@ -1,32 +1,15 @@
-#include "ir/plan/verifier.h"
-
+// Sound plans pass, and each rule of a buffer or an instruction refuses what breaks it.
 #include <string>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
-#include "gtest/gtest.h"
-#include "ir/plan/plan_builder.h"
+#include "ir/plan/verifier_fixture.h"
 
 namespace apcc::plan {
 namespace {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
-
-// "ok", or the complaint. Visiting every rank must give the same verdict.
-std::string Verdict(const PlanBuilder& builder) {
-  const Plan plan = builder.Build();
-  const absl::Status status = Verify(plan);
-  EXPECT_EQ(status.code(), Verify(plan, {.every_rank = true}).code()) << status;
-  if (status.ok()) return "ok";
-  EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
-  return std::string(status.message());
-}
-
-auto& Code(PlanBuilder& b, int stage = 0) {
-  return *b.message().mutable_stages(stage)->mutable_sections(0)->mutable_instructions();
-}
 
 TEST(VerifierTest, AcceptsSoundPlans) {
   EXPECT_EQ(Verdict(TrainingPlan("dp=1,tp=1", 4, 4)), "ok");
@@ -49,15 +32,6 @@ TEST(VerifierTest, AcceptsALongProgram) {
   }
   EXPECT_EQ(Verdict(b), "ok");
 }
-
-// A plan on two ranks with a few buffers to misuse.
-class RuleTest : public testing::Test {
- protected:
-  PlanBuilder b_{"x=2"};
-  Value in_ = b_.Input("in", "[4,4]");
-  Value t_ = b_.Temporary("t", "[4,4]");
-  Value u_ = b_.Temporary("u", "[4,4]");
-};
 
 TEST_F(RuleTest, BufferOutsideTheArena) {
   b_.stage().set_arena_bytes(191);
@@ -380,240 +354,6 @@ TEST_F(RuleTest, AChannelNamesOneInstruction) {
   b_.AllReduce(7, "x", {t_});
   b_.AllReduce(7, "x", {t_});
   EXPECT_THAT(Verdict(b_), HasSubstr("has its channel 7"));
-}
-
-TEST(VerifierTest, RemovingAnyWaitNamesTheBuffer) {
-  std::vector<std::string> verdicts;
-  for (int i = 0;; ++i) {
-    PlanBuilder b = TrainingPlan("dp=2,tp=2", 4, 4);
-    if (i == Code(b).size()) break;
-    if (!Code(b)[i].has_wait()) continue;
-    Code(b).DeleteSubrange(i, 1);
-    verdicts.push_back(Verdict(b));
-  }
-  EXPECT_THAT(
-      verdicts,
-      testing::ElementsAre(
-          "rank 0: race: all_reduce 'op_sum' (forward instruction 2) reads buffer 'sum' on "
-          "stream 1 without waiting for matmul 'op_sum' (forward instruction 1) on stream "
-          "0, which writes it",
-          HasSubstr("reads buffer 'g1' on stream 2"), HasSubstr("reads buffer 'sum' on stream 0"),
-          HasSubstr("reads buffer 'g1' on stream 0")));
-}
-
-TEST_F(RuleTest, OrderIsTransitive) {
-  proto::Instruction& first = b_.Copy(in_, t_);
-  b_.On(1).WaitFor(first);
-  proto::Instruction& second = b_.Copy(in_, u_);
-  b_.On(2).WaitFor(second);
-  b_.Copy(t_, t_);
-  EXPECT_EQ(Verdict(b_), "ok");
-}
-
-TEST_F(RuleTest, WaitWithoutAnEarlierSignal) {
-  b_.On(1).Add({}, {}).mutable_wait()->set_event(5);
-  b_.On(0).Copy(in_, t_).set_signal(5);
-  EXPECT_THAT(Verdict(b_), HasSubstr("event 5, which nothing before it signals"));
-}
-
-TEST_F(RuleTest, MemoryReusedWhileAnotherStreamReadsIt) {
-  const Value reuse = b_.Temporary("reuse", "[4,4]");
-  b_.BufferOf(reuse).set_offset(b_.BufferOf(t_).offset());
-  proto::Instruction& written = b_.Copy(in_, t_);
-  b_.On(1).WaitFor(written);
-  b_.Collective(proto::ALL_REDUCE, 0, "x", {t_}, {u_});
-  b_.On(0).Copy(in_, reuse);
-  EXPECT_THAT(Verdict(b_), AllOf(HasSubstr("writes buffer 'reuse' on stream 0"),
-                                 HasSubstr("reads buffer 't' in the same memory")));
-}
-
-TEST_F(RuleTest, TwoStreamsWriteOneBuffer) {
-  b_.Copy(in_, t_);
-  b_.On(2).Copy(in_, t_);
-  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 't' on stream 2"));
-}
-
-TEST_F(RuleTest, ReadAfterAnotherBufferOverwroteIt) {
-  const Value small = b_.Temporary("small", "[]");
-  b_.BufferOf(small).set_offset(b_.BufferOf(t_).offset() + 8);
-  b_.Copy(in_, t_);
-  b_.Copy(in_.Window(0, {}, {}), small);
-  b_.Copy(t_, u_);
-  EXPECT_THAT(Verdict(b_), AllOf(HasSubstr("reads buffer 't' after fused 'op_small'"),
-                                 HasSubstr("overwrote it with buffer 'small'")));
-}
-
-TEST_F(RuleTest, OutputOverAnotherBufferThatItReads) {
-  b_.BufferOf(u_).set_offset(b_.BufferOf(t_).offset() + 4);
-  b_.Copy(in_, t_);
-  b_.Copy(t_, u_);
-  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 'u' over buffer 't', which it uses itself"));
-}
-
-TEST(VerifierTest, EveryPieceMustBeWritten) {
-  // Rows, then columns, of a 3 x 3 matrix.
-  for (const auto& [step, stride] : {std::pair{3, 1}, std::pair{1, 3}}) {
-    for (int64_t skipped = 0; skipped <= 3; ++skipped) {
-      PlanBuilder b("");
-      const Value in = b.Input("in", "[3]");
-      const Value t = b.Temporary("t", "[3,3]");
-      for (int64_t i = 0; i < 3; ++i) {
-        if (i != skipped) b.Copy(in, t.Window(i * step, {3}, {stride}));
-      }
-      b.Copy(t, b.Output("out", "[3,3]"));
-      EXPECT_THAT(Verdict(b), HasSubstr(skipped == 3 ? "ok" : "'t' before it is written"));
-    }
-  }
-}
-
-TEST_F(RuleTest, SlotsAreSeparateMemoryAndEvents) {
-  b_.BufferOf(u_).set_slots(2);
-  b_.stage().set_arena_bytes(256);
-  proto::Instruction& forward = b_.Copy(in_, u_);
-  b_.stage().add_sections()->set_kind(proto::Section::BACKWARD);
-  b_.On(1).WaitFor(forward);
-  b_.Copy(u_, t_);
-  auto schedule = [&](const std::vector<std::pair<int, int>>& sections_and_slots) {
-    b_.stage().clear_schedule();
-    for (const auto& [section, slot] : sections_and_slots) {
-      proto::Call& call = *b_.stage().add_schedule();
-      call.set_section(section);
-      call.set_slot(slot);
-    }
-    return Verdict(b_);
-  };
-  EXPECT_EQ(schedule({{0, 0}, {1, 0}, {0, 1}, {1, 1}}), "ok");
-  EXPECT_THAT(schedule({{0, 0}, {1, 0}, {0, 0}}), HasSubstr("writes buffer 'u' on stream 0"));
-  EXPECT_THAT(schedule({{0, 0}, {1, 1}}), HasSubstr("nothing before it signals"));
-}
-
-TEST_F(RuleTest, InputsAreNeverWritten) {
-  proto::Instruction& update = b_.Copy(in_, in_);
-  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 'in', which holds an input"));
-  *update.mutable_outputs(0) = t_.view;
-  b_.BufferOf(t_).set_offset(0);
-  EXPECT_THAT(Verdict(b_), HasSubstr("over buffer 'in', whose tensor must outlast the step"));
-}
-
-TEST_F(RuleTest, LastingTensorsAreLoadedAndKept) {
-  const Value w = b_.Lasting("w", "[4,4]", "x");
-  b_.Copy(in_, t_);
-  EXPECT_EQ(Verdict(b_), "ok");
-  b_.BufferOf(w).set_offset(b_.BufferOf(t_).offset());
-  EXPECT_THAT(Verdict(b_), HasSubstr("writes buffer 't' over buffer 'w'"));
-  b_.BufferOf(w).set_offset(0);
-  EXPECT_THAT(Verdict(b_), HasSubstr("the start of a step writes buffer 'w' over buffer 'in'"));
-  b_.BufferOf(w).set_offset(192);
-  b_.stage().mutable_startup()->RemoveLast();
-  EXPECT_THAT(Verdict(b_), HasSubstr("rank 1: start-up ends without tensor 'w'"));
-  *Code(b_).Add() = b_.stage().startup(0);
-  EXPECT_THAT(Verdict(b_), HasSubstr("only start-up may load"));
-}
-
-TEST_F(RuleTest, OutputsAreWrittenAndKept) {
-  const Value out = b_.Output("out", "[4,4]");
-  b_.BufferOf(out).set_offset(b_.BufferOf(t_).offset());
-  EXPECT_THAT(Verdict(b_), HasSubstr("a step ends without tensor 'out'"));
-  b_.Copy(in_, out);
-  EXPECT_EQ(Verdict(b_), "ok");
-  b_.Copy(in_, t_);
-  EXPECT_THAT(Verdict(b_), HasSubstr("overwrote it with buffer 't'"));
-}
-
-TEST(VerifierTest, EverySendHasItsReceive) {
-  PlanBuilder b = TwoStagePlan(2, 4);
-  Code(b, 1)[0].mutable_collective()->set_channel(9);
-  EXPECT_EQ(Verdict(b),
-            "rank 0: send 'op_h' (forward instruction 1) of buffer 'h' has no matching receive on "
-            "rank 2 (channel 0)");
-  b = TwoStagePlan(2, 4);
-  Code(b, 1).RemoveLast();
-  EXPECT_THAT(Verdict(b), HasSubstr("of buffer 'y' has no matching send on rank 2"));
-}
-
-TEST(VerifierTest, ASendAndItsReceiveAgree) {
-  auto verdict = [](const char* layout, ElementType type) {
-    PlanBuilder b;
-    b.AddMesh("A", "", {0});
-    b.AddMesh("B", "", {1});
-    b.AddStage({0});
-    b.Send(0, b.Input("in", "[4]"), b.Layout("[4]", 1));
-    b.AddStage({1});
-    b.Receive(0, b.Layout(layout, 0), b.Output("out", layout, type));
-    return Verdict(b);
-  };
-  EXPECT_EQ(verdict("[4]", proto::F32), "ok");
-  EXPECT_THAT(verdict("[5]", proto::F32), HasSubstr("disagrees on the count with rank 1's recv"));
-  EXPECT_THAT(verdict("[4]", proto::I32), HasSubstr("disagrees on the type"));
-}
-
-// Ranks 0 and 1 share a mesh, but rank 1 is in a second one too, and so in a stage of its own.
-PlanBuilder OverlappingMeshes() {
-  PlanBuilder b;
-  b.AddMesh("A", "x=2");
-  b.AddMesh("B", "", {1});
-  for (const std::vector<int>& meshes : {std::vector{0}, std::vector{0, 1}}) {
-    b.AddStage(meshes);
-    const Value small = b.Lasting("small", "[3]");
-    const Value large = b.Lasting("large", "[5]");
-    b.On(1).AllReduce(0, "x", {small});
-    b.On(2).AllReduce(1, "x", {large});
-  }
-  return b;
-}
-
-TEST(VerifierTest, AGroupAgreesOnOrderStreamKindAndReduction) {
-  PlanBuilder b = OverlappingMeshes();
-  EXPECT_EQ(Verdict(b), "ok");
-  Code(b, 1).SwapElements(0, 1);
-  EXPECT_THAT(Verdict(b), HasSubstr("buffer 'small', but rank 1 has them in the other order"));
-  b = OverlappingMeshes();
-  Code(b, 1)[0].set_stream(2);
-  EXPECT_THAT(Verdict(b), HasSubstr("disagrees on the stream"));
-  b = OverlappingMeshes();
-  proto::Collective& changed = *Code(b, 1)[0].mutable_collective();
-  changed.set_kind(proto::BROADCAST);
-  changed.mutable_moves(0)->set_from(changed.moves(0).to());
-  EXPECT_THAT(Verdict(b), HasSubstr("disagrees on the kind"));
-  b = OverlappingMeshes();
-  Code(b, 1)[0].mutable_collective()->set_reduction(proto::MAX);
-  b.message()
-      .mutable_shardings(Code(b, 1)[0].collective().moves(0).from())
-      ->set_partial_is_max(true);
-  EXPECT_THAT(Verdict(b), HasSubstr("disagrees on the reduction"));
-  b = OverlappingMeshes();
-  Code(b, 1).RemoveLast();
-  EXPECT_THAT(Verdict(b), HasSubstr("no matching all_reduce on rank 1"));
-}
-
-// Each of three stages sends to the next, and then receives from the one before.
-PlanBuilder Ring(int receive_stream) {
-  PlanBuilder b;
-  for (int s = 0; s < 3; ++s) b.AddMesh(absl::StrCat("M", s), "", {s});
-  for (int s = 0; s < 3; ++s) {
-    b.AddStage({s});
-    b.On(1).Send(s, b.Input(absl::StrCat("in", s), "[4]"), b.Layout("[4]", (s + 1) % 3));
-    const int before = (s + 2) % 3;
-    b.On(receive_stream).Receive(before, b.Layout("[4]", before), b.Temporary("arrived", "[4]"));
-  }
-  return b;
-}
-
-TEST(VerifierTest, SendsDoNotBuffer) {
-  PlanBuilder b = Ring(1);
-  EXPECT_THAT(Verdict(b),
-              AllOf(HasSubstr("deadlock"), HasSubstr("rank 0, stream 1 is held at send 'op_in0'"),
-                    HasSubstr("rank 2, stream 1 is held at send 'op_in2'")));
-  Code(b, 0).SwapElements(0, 1);
-  EXPECT_EQ(Verdict(b), "ok");
-}
-
-TEST(VerifierTest, ARanksCollectivesRunOneAtATimeWhateverTheirStreams) {
-  PlanBuilder b = Ring(2);
-  EXPECT_THAT(Verdict(b),
-              AllOf(HasSubstr("deadlock"), HasSubstr("rank 1, stream 1 is held at send 'op_in1'")));
-  Code(b, 0).SwapElements(0, 1);
-  EXPECT_EQ(Verdict(b), "ok");
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "passes/completion/propagation.h"
 #include "passes/passes.h"
 #include "passes/stages/module_meshes.h"
-#include "passes/support/cluster_option.h"
 #include "passes/support/job_option.h"
 
 namespace apcc {
@@ -116,8 +115,8 @@ struct CompletePass : impl::CompletePassBase<CompletePass> {
   }
 
   mlir::LogicalResult Complete(ProgramOp program) {
-    absl::StatusOr<Cluster> machines = ClusterFromOption(cluster.getValue());
-    if (!machines.ok()) return program.emitError(machines.status().message());
+    std::optional<Cluster> machines = ClusterFromOption(cluster.getValue(), program);
+    if (!machines) return mlir::failure();
     mlir::Block& body = *program.getBody();
     if (mlir::failed(completion::ExpandAnnotations(program))) return mlir::failure();
     const std::optional<proto::Job> settings = JobFromOption(job.getValue(), program);

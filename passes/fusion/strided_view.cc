@@ -12,30 +12,35 @@ bool Before(const Factor& a, const Factor& b) {
   return std::tie(a.size, a.axes) < std::tie(b.size, b.axes);
 }
 
+void MultiplyBy(const Factor& factor, LocalSize& size) {
+  // Dividing out the even axes gives one symbol, however the factor was merged with others.
+  int64_t left = factor.size;
+  const auto* axis = factor.axes.begin();
+  for (; axis != factor.axes.end() && left % axis->size == 0; ++axis) left /= axis->size;
+  if (axis == factor.axes.end() && size.uneven.empty()) {
+    size.scale *= left;
+  } else if (axis == factor.axes.end()) {
+    size = size * LocalSize{left};
+  } else {
+    size = size * LocalSize{1, {{left, {axis, factor.axes.end()}}}};
+  }
+}
+
 }  // namespace
 
-LocalSize LocalSize::Of(const DimLayout& dim) {
-  LocalSize size;
-  for (Factor factor : dim.factors()) {
-    // Dividing out the even axes gives one symbol, however the factor was merged with others.
-    while (!factor.axes.empty() && factor.size % factor.axes.front().size == 0) {
-      factor.size /= factor.axes.front().size;
-      factor.axes.erase(factor.axes.begin());
-    }
-    size = size * (factor.axes.empty() ? LocalSize{factor.size} : LocalSize{1, {factor}});
-  }
-  return size;
-}
+LocalSize LocalSize::Of(const DimLayout& dim) { return Of(absl::MakeConstSpan(&dim, 1)); }
 
 LocalSize LocalSize::Of(absl::Span<const DimLayout> dims) {
   LocalSize size;
-  for (const DimLayout& dim : dims) size = size * Of(dim);
+  for (const DimLayout& dim : dims) {
+    for (const Factor& factor : dim.factors()) MultiplyBy(factor, size);
+  }
   return size;
 }
 
 LocalSize LocalSize::operator*(const LocalSize& other) const {
   LocalSize product{scale * other.scale};
-  if (product.scale != 0) {
+  if (product.scale != 0 && !(uneven.empty() && other.uneven.empty())) {
     std::ranges::merge(uneven, other.uneven, std::back_inserter(product.uneven), Before);
   }
   return product;

@@ -1,5 +1,6 @@
 // Decides, op by op, what each rank computes from its shards. This is the pass that makes a plan
 // right: it trusts no layout that an earlier pass chose.
+#include "absl/container/flat_hash_set.h"
 #include "ir/dialect/builder.h"
 #include "ir/layout/axis_sets.h"
 #include "ir/layout/element_type.h"
@@ -8,6 +9,7 @@
 #include "passes/partition/owned_rows.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_signature.h"
 #include "passes/support/traffic.h"
 
 namespace apcc {
@@ -127,6 +129,8 @@ class Partitioner {
   }
 
   void PartitionComputation(Computation op) {
+    const OpSignature signature = SignatureOf(op);
+    if (right_as_they_are_.contains(signature)) return;
     Value result = op->getResult(0);
     const TensorType declared = TypeOf(result);
     const Mesh& mesh = ShardingOf(result).mesh;
@@ -149,9 +153,12 @@ class Partitioner {
       const int index = static_cast<int>(operand.getOperandNumber());
       operand.set(Conform(operand.get(), assignment.Operand(mesh, index), op));
     }
-    if (produced == ShardingOf(result)) return;
-    result.setType(WithSharding(declared, produced));
-    Deliver(result, result, declared);
+    if (produced != ShardingOf(result)) {
+      result.setType(WithSharding(declared, produced));
+      Deliver(result, result, declared);
+    } else if (!passes && SignatureOf(op) == signature) {
+      right_as_they_are_.insert(signature);
+    }
   }
 
   using Subtotals = llvm::SmallMapVector<mlir::Type, Value, 2>;
@@ -195,6 +202,7 @@ class Partitioner {
   }
 
   llvm::DenseMap<std::pair<Value, mlir::Type>, Value> conformed_;
+  absl::flat_hash_set<OpSignature> right_as_they_are_;
   Axes data_axes_;
 };
 

@@ -1,9 +1,9 @@
 // Emits the steps that reshard_plan.h chooses.
 #include "ir/dialect/builder.h"
-#include "ir/layout/transfer.h"
 #include "passes/passes.h"
 #include "passes/reshard/reshard_plan.h"
-#include "passes/support/cluster_option.h"
+#include "passes/reshard/wire_order.h"
+#include "passes/support/job_option.h"
 #include "passes/support/traffic.h"
 
 namespace apcc {
@@ -14,11 +14,6 @@ namespace apcc {
 namespace {
 
 using Kind = ReshardStep::Kind;
-
-Value Reblock(Builder& b, llvm::StringRef kind, Value input, const Sharding& other,
-              TensorType result) {
-  return b.Create<ReblockOp>(result, kind, input, ShardingAttr::get(input.getContext(), other));
-}
 
 proto::CollectiveKind CollectiveOf(Kind kind) {
   switch (kind) {
@@ -38,15 +33,9 @@ proto::CollectiveKind CollectiveOf(Kind kind) {
 }
 
 Value EmitStep(Builder& b, Value value, const ReshardStep& step) {
-  const Sharding& from = ShardingOf(value);
-  const Sharding& to = step.result;
-  const TensorType type = WithSharding(TypeOf(value), to);
-  if (step.kind == Kind::kSlice) return Reblock(b, "slice", value, to, type);
-  if (!BlocksAreInOrder(from, to)) value = Reblock(b, "split", value, to, TypeOf(value));
-  value = b.Create<CollectiveOp>(mlir::TypeRange(type), CollectiveOf(step.kind),
-                                 mlir::ValueRange(value))
-              .getResult(0);
-  return BlocksAreInOrder(to, from) ? value : Reblock(b, "concat", value, from, type);
+  const TensorType type = WithSharding(TypeOf(value), step.result);
+  if (step.kind == Kind::kSlice) return Reblock(b, "slice", value, step.result, type);
+  return FinishCollective(b, StartCollective(b, CollectiveOf(step.kind), value, type));
 }
 
 // `result` is the end of the path that replaces `op`.
@@ -65,11 +54,8 @@ struct ReshardPass : impl::ReshardPassBase<ReshardPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    absl::StatusOr<Cluster> machines = ClusterFromOption(cluster.getValue());
-    if (!machines.ok()) {
-      getOperation().emitError(machines.status().message());
-      return signalPassFailure();
-    }
+    std::optional<Cluster> machines = ClusterFromOption(cluster.getValue(), getOperation());
+    if (!machines) return signalPassFailure();
     ReshardPlanner planner(*std::move(machines));
     for (ReshardOp op : llvm::make_early_inc_range(getOperation().getOps<ReshardOp>())) {
       Value value = op.getInput();

@@ -1,9 +1,7 @@
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_cat.h"
-#include "ir/dialect/builder.h"
-#include "ir/layout/transfer.h"
 #include "passes/passes.h"
 #include "passes/schedule/deferral.h"
+#include "passes/schedule/merging.h"
 #include "passes/support/block_order.h"
 #include "passes/support/execution.h"
 #include "passes/support/traffic.h"
@@ -20,12 +18,6 @@ struct Bucket {
   int64_t bytes = 0;
 };
 
-bool CanShareBucket(CollectiveOp a, CollectiveOp b) {
-  return a.getKind() == b.getKind() && a.getFrom(0).mesh == b.getFrom(0).mesh &&
-         a.getAxes() == b.getAxes() && a.getFrom(0).reduction == b.getFrom(0).reduction &&
-         ElementTypeOf(a.getOperand(0)) == ElementTypeOf(b.getOperand(0));
-}
-
 // A view counts as its readers.
 bool IsReadBefore(const Bucket& bucket, Operation* place) {
   return llvm::any_of(bucket.members, [&](CollectiveOp member) {
@@ -34,29 +26,9 @@ bool IsReadBefore(const Bucket& bucket, Operation* place) {
   });
 }
 
-void Merge(const Bucket& bucket) {
-  SmallVector<Value> inputs;
-  SmallVector<mlir::Type> types;
-  for (CollectiveOp member : bucket.members) {
-    inputs.push_back(member.getOperand(0));
-    types.push_back(member.getResult(0).getType());
-  }
-  CollectiveOp last = bucket.members.back();
-  Builder builder(last);
-  if (bucket.members.size() > 1) {
-    SourceName source = SourceNameOf(last.getLoc());
-    absl::StrAppend(&source.name, " and ", inputs.size() - 1, " more");
-    if (!last->hasAttr(kBucketAttr)) source.module.clear();
-    builder.set_location(MakeLocation(last.getContext(), {source.name, source.module}));
-  }
-  auto merged = builder.Create<CollectiveOp>(types, last.getKind(), inputs);
-  merged->setDiscardableAttrs(last->getDiscardableAttrDictionary());
-  merged->setDiscardableAttr(kBackgroundAttr, builder.ops().getUnitAttr());
-  for (auto [member, result] : llvm::zip(bucket.members, merged.getResults())) {
-    member->getResult(0).replaceAllUsesWith(result);
-    member->erase();
-    GatherViews(result);
-  }
+void Close(const Bucket& bucket) {
+  CollectiveOp merged = MergeCollectives(bucket.members);
+  merged->setDiscardableAttr(kBackgroundAttr, mlir::UnitAttr::get(merged.getContext()));
 }
 
 // Merges each layer's collectives that have this many steps of their reshard after them. Returns
@@ -75,8 +47,7 @@ bool MergeLayers(ProgramOp program, int64_t steps_left) {
     }
     SmallVector<size_t>& known = buckets_of_layer[{layer.getInt(), op->hasAttr(kGradientAttr)}];
     const size_t* found = llvm::find_if(known, [&](size_t index) {
-      return !IsExchange(op.getKind()) && CanShareBucket(buckets[index].members[0], op) &&
-             !IsReadBefore(buckets[index], op);
+      return CanMerge(buckets[index].members[0], op) && !IsReadBefore(buckets[index], op);
     });
     if (found == known.end()) {
       found = &known.emplace_back(buckets.size());
@@ -84,7 +55,7 @@ bool MergeLayers(ProgramOp program, int64_t steps_left) {
     }
     buckets[*found].members.push_back(op);
   }
-  for (const Bucket& bucket : buckets) Merge(bucket);
+  for (const Bucket& bucket : buckets) Close(bucket);
   return !buckets.empty();
 }
 
@@ -104,8 +75,7 @@ void MergeAllReduces(ProgramOp program, int64_t bucket_bytes) {
       closed.push_back({{op}, size});
       continue;
     }
-    auto* bucket =
-        llvm::find_if(open, [&](const Bucket& b) { return CanShareBucket(b.members[0], op); });
+    auto* bucket = llvm::find_if(open, [&](const Bucket& b) { return CanMerge(b.members[0], op); });
     if (bucket == open.end()) bucket = &open.emplace_back();
     bucket->members.push_back(op);
     bucket->bytes += size;
@@ -114,7 +84,7 @@ void MergeAllReduces(ProgramOp program, int64_t bucket_bytes) {
       open.erase(bucket);
     }
   }
-  for (const Bucket& bucket : llvm::concat<Bucket>(closed, open)) Merge(bucket);
+  for (const Bucket& bucket : llvm::concat<Bucket>(closed, open)) Close(bucket);
 }
 
 struct BucketPass : impl::BucketPassBase<BucketPass> {

@@ -17,11 +17,6 @@ namespace {
 // One matmul is enough to hide behind. Starting sooner would only hold the result's memory longer.
 constexpr int kMatmulsToOverlap = 1;
 
-bool IsMatmul(Operation* op) {
-  auto computation = llvm::dyn_cast<Computation>(op);
-  return computation ? computation.getMatmulFlops() > 0 : llvm::isa<AttentionBackwardOp>(op);
-}
-
 // Moves `op` towards the ops that give its operands. Collectives keep their order.
 void Hoist(Operation* op) {
   Operation* first = op;

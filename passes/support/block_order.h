@@ -11,6 +11,12 @@ inline bool IsView(Operation* op) {
   return llvm::isa<BroadcastOp, ReshapeOp, TransposeOp, SliceOp>(op);
 }
 
+// Ops that take long enough to hide a collective.
+inline bool IsMatmul(Operation* op) {
+  auto computation = llvm::dyn_cast<Computation>(op);
+  return computation ? computation.getMatmulFlops() > 0 : llvm::isa<AttentionBackwardOp>(op);
+}
+
 // The op that defines `value`, unless the user annotated it.
 template <typename Op>
 Op Producer(Value value) {

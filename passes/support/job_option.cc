@@ -2,6 +2,7 @@
 
 #include "absl/log/check.h"
 #include "google/protobuf/text_format.h"
+#include "passes/support/cluster_option.h"
 
 namespace apcc {
 
@@ -19,6 +20,13 @@ std::optional<proto::Job> JobFromOption(std::string_view text, mlir::Operation* 
   proto::Job job;
   if (google::protobuf::TextFormat::ParseFromString(text, &job)) return job;
   program->emitError("the job option is no Job");
+  return std::nullopt;
+}
+
+std::optional<Cluster> ClusterFromOption(std::string_view text, mlir::Operation* program) {
+  absl::StatusOr<Cluster> cluster = ClusterFromOption(text);
+  if (cluster.ok()) return *std::move(cluster);
+  program->emitError(cluster.status().message());
   return std::nullopt;
 }
 

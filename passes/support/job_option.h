@@ -1,4 +1,4 @@
-// The `job` option of passes that the job configures.
+// Reads the `job` and `cluster` options within a pass.
 #ifndef APCC_PASSES_SUPPORT_JOB_OPTION_H_
 #define APCC_PASSES_SUPPORT_JOB_OPTION_H_
 
@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "ir/cluster/cluster.h"
 #include "mlir/IR/Operation.h"
 #include "proto/job.pb.h"
 
@@ -15,6 +16,8 @@ namespace apcc {
 std::string JobToOption(proto::Job job);
 // Reports an error on `program` if `text` is no Job.
 std::optional<proto::Job> JobFromOption(std::string_view text, mlir::Operation* program);
+// Likewise, for what cluster_option.h reads.
+std::optional<Cluster> ClusterFromOption(std::string_view text, mlir::Operation* program);
 
 }  // namespace apcc
 

@@ -134,6 +134,21 @@ TEST(MatMulTest, AddsThePartialProductsOfACutDepth) {
   }
 }
 
+TEST(MatMulTest, PacksPanelsWithRaggedEdges) {
+  // The last panel is one column wide and one row deep.
+  constexpr int64_t kRows = 128;
+  constexpr int64_t kDepth = 769;
+  constexpr int64_t kColumns = 385;
+  for (const auto& [strides, addend] :
+       {std::pair{Shape{kColumns, 1}, Addend::kNone}, {{1, kDepth}, Addend::kInPlace}}) {
+    Memory memory;
+    const plan::View a = memory.AddDense(proto::F32, {kRows, kDepth});
+    const plan::View b = memory.Add(proto::F32, {kDepth, kColumns}, strides);
+    const plan::View c = memory.AddDense(proto::F32, {kRows, kColumns});
+    EXPECT_TRUE(MatchesPlainLoops(memory, WithAddend(memory, a, b, c, addend), c));
+  }
+}
+
 TEST(MatMulTest, TakesVectorsWithAnyStride) {
   Memory memory;
   plan::View a = memory.AddDense(proto::F32, {3}, {1, 9, 2});

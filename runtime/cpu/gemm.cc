@@ -21,6 +21,21 @@ namespace {
 // The side of the blocks that are converted to lanes.
 constexpr int64_t kBlock = 256;
 
+constexpr int64_t kWidth = sizeof(float);
+constexpr double kCachedElements = 1 << 18;
+
+// Of the right operand, which in a layer is the weights. It stays in a core's own cache.
+constexpr int64_t kPanelDepth = 384;
+constexpr int64_t kPanelColumns = 192;
+// Fewer rows do not repay the copy.
+constexpr double kLeastRowsPerPanel = 128;
+
+// Whether to pack the right operand in panels, because oneDNN would read it where it lies.
+bool PacksPanels(double rows, double columns, double depth) {
+  return rows >= kLeastRowsPerPanel && depth * columns > kCachedElements &&
+         !GemmPacks(std::llround(std::ceil(rows)), std::llround(std::ceil(columns)));
+}
+
 int64_t BlockBytes(ElementType type) { return kBlock * kBlock * ByteWidth(LaneType(type)); }
 
 // oneDNN has no empty products, so those take the way of the other types.
@@ -28,7 +43,6 @@ bool IsDirect(ElementType type, int64_t depth) { return type == proto::F32 && de
 
 // c = a b + keep c. No dimension is 0.
 void MultiplyFloats(const Matrix& a, const Matrix& b, const Matrix& c, float keep) {
-  constexpr int64_t kWidth = sizeof(float);
   if (!c.HasDenseRows(kWidth)) {
     return MultiplyFloats(b.Transposed(), a.Transposed(), c.Transposed(), keep);
   }
@@ -44,6 +58,37 @@ void MultiplyFloats(const Matrix& a, const Matrix& b, const Matrix& c, float kee
       dnnl_sgemm(order(a), order(b), c.rows, c.columns, a.columns, 1, data(a), pitch(a), data(b),
                  pitch(b), keep, data(c), pitch(c));
   ABSL_CHECK_EQ(status, dnnl_success);
+}
+
+// A copy in `scratch`, dense along the same dimension.
+Matrix Packed(const Matrix& m, std::byte* scratch) {
+  const bool by_rows = m.HasDenseRows(kWidth);
+  const Matrix lines = by_rows ? m : m.Transposed();
+  const Matrix copy{{scratch, Pitch(lines.columns * kWidth), kWidth}, lines.rows, lines.columns};
+  for (int64_t line = 0; line < lines.rows; ++line) {
+    std::memcpy(scratch + line * copy.tile.row_stride,
+                lines.tile.data + line * lines.tile.row_stride, lines.columns * kWidth);
+  }
+  return by_rows ? copy : copy.Transposed();
+}
+
+void MultiplyByPanels(const Matrix& a, const Matrix& b, const Matrix& c, float keep,
+                      std::byte* scratch) {
+  if (!c.HasDenseRows(kWidth)) {
+    return MultiplyByPanels(b.Transposed(), a.Transposed(), c.Transposed(), keep, scratch);
+  }
+  if (!PacksPanels(static_cast<double>(c.rows), static_cast<double>(c.columns),
+                   static_cast<double>(b.rows))) {
+    return MultiplyFloats(a, b, c, keep);
+  }
+  for (int64_t column = 0; column < c.columns; column += kPanelColumns) {
+    const Share columns{column, std::min(column + kPanelColumns, c.columns)};
+    for (int64_t k = 0; k < b.rows; k += kPanelDepth) {
+      const Share depth{k, std::min(k + kPanelDepth, b.rows)};
+      MultiplyFloats(a.Columns(depth), Packed(b.Rows(depth).Columns(columns), scratch),
+                     c.Columns(columns), k == 0 ? keep : 1);
+    }
+  }
 }
 
 // c += a b, for dense matrices of a lane type. Only those of f32 may be column-major.
@@ -104,9 +149,9 @@ void MultiplyInLanes(ElementType type, const Matrix& a, const Matrix& b, const M
 CpuWork FloatProductWork(double rows, double columns, double depth) {
   // oneDNN computes whole vectors of a row.
   constexpr double kLanes = 16;
-  constexpr double kCachedElements = 1 << 18;
   CpuUnit multiply = CpuUnit::kPackedMultiply;
-  if (!GemmPacks(std::llround(std::ceil(rows)), std::llround(std::ceil(columns)))) {
+  if (!PacksPanels(rows, columns, depth) &&
+      !GemmPacks(std::llround(std::ceil(rows)), std::llround(std::ceil(columns)))) {
     multiply = (rows + columns) * depth <= kCachedElements ? CpuUnit::kCachedMultiply
                                                            : CpuUnit::kUnpackedMultiply;
   }
@@ -131,7 +176,9 @@ Matrix MatrixOf(const plan::View& view, const std::byte* data, int64_t batch) {
 }
 
 int64_t GemmScratchBytes(ElementType type, int64_t depth) {
-  return IsDirect(type, depth) ? 0 : 3 * BlockBytes(type);
+  if (!IsDirect(type, depth)) return 3 * BlockBytes(type);
+  return std::max(kPanelDepth * Pitch(kPanelColumns * kWidth),
+                  kPanelColumns * Pitch(kPanelDepth * kWidth));
 }
 
 bool GemmPacks(int64_t rows, int64_t columns) {
@@ -140,7 +187,7 @@ bool GemmPacks(int64_t rows, int64_t columns) {
 
 void Gemm(ElementType type, const Matrix& a, const Matrix& b, const Matrix& c, std::byte* scratch,
           bool adds) {
-  if (IsDirect(type, a.columns)) return MultiplyFloats(a, b, c, adds ? 1 : 0);
+  if (IsDirect(type, a.columns)) return MultiplyByPanels(a, b, c, adds ? 1 : 0, scratch);
   for (int64_t row = 0; row < c.rows; row += kBlock) {
     const Share rows{row, std::min(row + kBlock, c.rows)};
     for (int64_t column = 0; column < c.columns; column += kBlock) {

@@ -7,6 +7,7 @@
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/layout_text.h"
 #include "ir/layout/random_layouts.h"
+#include "tests/integration/slow_cluster.h"
 #include "tests/property/draft.h"
 #include "tests/property/pipeline_options.h"
 #include "tests/property/training_options.h"
@@ -40,7 +41,11 @@ class CaseMaker {
       job_.set_bucket_bytes(1 + c.Below(500));
     }
     job_.set_no_overlap(c.OneIn(8));
-    if (c.OneIn(2)) job_.set_cluster("h100:4x3");
+    if (c.OneIn(2)) {
+      job_.set_cluster("h100:4x3");
+    } else if (c.OneIn(2)) {
+      *job_.mutable_custom_cluster() = SlowCluster();
+    }
     if (c.OneIn(8)) job_.set_attention(proto::Job::UNFUSED);
     if (c.OneIn(4)) job_.set_sequence_parallel(meshes_[0].axes().back().name);
     has_modules_ = c.Below(4) > 0;

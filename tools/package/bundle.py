@@ -1,4 +1,4 @@
-"""Copies programs and libraries with all that they load from the build environment."""
+"""Copies programs and libraries with all that they load from our environments."""
 
 import os
 import re
@@ -36,7 +36,7 @@ class Bundle:
 
     Attributes:
         files: where each of our own programs and libraries goes.
-        folder_of: where a library of the build environment goes, by its name.
+        folder_of: where a library of those environments goes, by its name.
         private: matches the libraries whose symbols get a prefix, so that a process can hold
             another version of them too.
         renamed: matches those whose names get one, which the private ones need.
@@ -67,12 +67,12 @@ class Bundle:
 
     def _needed_libraries(self) -> dict[str, Path]:
         listed = re.findall(r"\t(\S+) => (.*) \(0x", output_of("ldd", *self.files))
-        own = (environment("build") / "lib").resolve()
+        own = {(environment(name) / "lib").resolve() for name in ("build", "package")}
         given = {path.resolve() for path in self.files}
         return {
             name: Path(path).resolve()
             for name, path in listed
-            if Path(path).resolve().parent == own and Path(path).resolve() not in given
+            if Path(path).resolve().parent in own and Path(path).resolve() not in given
         }
 
     def _new_name(self, name: str) -> str:
