@@ -1,6 +1,7 @@
 """Writes compile_commands.json for the given Bazel targets, and builds the generated headers."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,10 +33,13 @@ def main() -> None:
     query = f"mnemonic(CppCompile, {targets})"
     graph = json.loads(bazel("aquery", "--output=jsonproto", "--noinclude_artifacts", query))
     compiler = Path(sys.executable).with_name("clang++")
+    # The checkout has no link to other repositories' headers.
+    external = f"{bazel('info', 'output_base').strip()}/external/"
     commands = {}
     for action in graph.get("actions", []):
         # clangd learns the system headers from the compiler itself, not from its launcher.
-        arguments = [str(compiler), *action["arguments"][1:]]
+        arguments = [str(compiler)]
+        arguments += [re.sub("^external/", external, word) for word in action["arguments"][1:]]
         source = arguments[arguments.index("-c") + 1]
         if not source.startswith("bazel-out/"):
             commands[source] = {"directory": str(ROOT), "file": source, "arguments": arguments}

@@ -10,6 +10,8 @@
 
 namespace {
 
+constexpr size_t kUsualAlignment = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+
 // Larger blocks stay with glibc, which returns them to the system as soon as they are freed.
 constexpr size_t kLargestSmallBytes = 4096;
 
@@ -21,8 +23,8 @@ void* Allocate(size_t bytes, size_t alignment) {
       (mi_option_set_default(mi_option_arena_reserve, kReservedKib), true);
   void* block = nullptr;
   if (bytes <= kLargestSmallBytes) {
-    block = mi_malloc_aligned(bytes, alignment);
-  } else if (posix_memalign(&block, std::max(alignment, sizeof(void*)), bytes) != 0) {
+    block = alignment <= kUsualAlignment ? mi_malloc(bytes) : mi_malloc_aligned(bytes, alignment);
+  } else if (posix_memalign(&block, std::max(alignment, kUsualAlignment), bytes) != 0) {
     block = nullptr;
   }
   // mimalloc's own operators would abort.
@@ -40,7 +42,7 @@ void Free(void* block) {
 
 }  // namespace
 
-void* operator new(size_t bytes) { return Allocate(bytes, __STDCPP_DEFAULT_NEW_ALIGNMENT__); }
+void* operator new(size_t bytes) { return Allocate(bytes, kUsualAlignment); }
 void* operator new(size_t bytes, std::align_val_t alignment) {
   return Allocate(bytes, static_cast<size_t>(alignment));
 }
