@@ -19,6 +19,8 @@ class Instruction:
     # A collective's. A send_recv has none.
     axes: tuple[str, ...]
     text: str
+    # The elements of each result.
+    sizes: list[int]
 
 
 def instructions(plan: Path) -> list[Instruction]:
@@ -31,7 +33,7 @@ def instructions(plan: Path) -> list[Instruction]:
         sizes = [math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes]
         over = re.search(r"; (?:\w+ )?over (\S+),", text)
         axes = tuple(re.findall(r"[a-z]+", over[1])) if over else ()
-        found.append(Instruction(int(stream), operation, max(sizes, default=0), axes, text))
+        found.append(Instruction(int(stream), operation, max(sizes, default=0), axes, text, sizes))
     return found
 
 

@@ -488,6 +488,7 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("class_name", "settings", "flags", "dims"),
     [

@@ -9,6 +9,7 @@ from torch import nn
 
 from tests.e2e.listing import instructions
 from tests.e2e.problem import MOMENTUM, Problem
+from tests.e2e.tiers import slow_except
 from tools.reference import zoo
 from tools.reference.cli import compile_plan
 from tools.reference.program import shard_flags
@@ -103,7 +104,9 @@ def test_unfused_matches_pytorch(exported, tmp_path, name):
     assert attentions(tmp_path / "model.plan") == 0
 
 
-@pytest.mark.parametrize("name", ["llama", "llama_left_padded", "llama_packed", "mistral"])
+@pytest.mark.parametrize(
+    "name", slow_except(["llama", "llama_left_padded", "llama_packed", "mistral"], ["llama"])
+)
 def test_memory_is_linear_in_the_sequence_only_when_fused(tmp_path, name):
     built = zoo.build(name)
     problem = Problem.export(

@@ -10,6 +10,7 @@ import pytest
 from tests.e2e import toolkit
 from tests.e2e.models import TWO_MESH_JOB
 from tests.e2e.problem import MOMENTUM
+from tests.e2e.tiers import slow_except
 from tools.reference import zoo
 from tools.reference.cli import apcc
 
@@ -69,13 +70,14 @@ def test_matches_the_oracle_on_two_by_two(exported, name):
     assert_matches_oracle(exported(name), *two_by_two(name), *MOMENTUM.flags())
 
 
+@pytest.mark.slow
 def test_two_meshes_match_the_oracle_and_pytorch(two_mesh, tmp_path, kernels, real_nvrtc):
     two_mesh.assert_matches_pytorch(tmp_path, *TWO_MESH_JOB, backend="cuda")
     real_nvrtc(kernels)
     assert_matches_oracle(two_mesh, *TWO_MESH_JOB, *ADAMW)
 
 
-@pytest.mark.parametrize("name", zoo.MODELS)
+@pytest.mark.parametrize("name", slow_except(zoo.MODELS, ["lenet"]))
 def test_matches_pytorch_and_nvrtc_takes_every_kernel(
     exported, tmp_path, kernels, real_nvrtc, name
 ):
@@ -83,6 +85,7 @@ def test_matches_pytorch_and_nvrtc_takes_every_kernel(
     real_nvrtc(kernels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
 def test_four_processes_match_pytorch_and_no_kernel_spills(
     exported, tmp_path, kernels, real_nvrtc, name

@@ -17,9 +17,9 @@ WIDTH, HEAD_WIDTH = 48, 8
 
 
 def activation_collectives(plan, axis):
-    """Counts those that move more than a vector for each example, such as ViT's class token."""
+    """Counts the tensors of more than a vector for each example, which ViT's class token is."""
     crossing = collectives(plan, axis)
-    return Counter(one.operation for one in crossing if one.elements > BATCH * WIDTH)
+    return Counter(one.operation for one in crossing for size in one.sizes if size > BATCH * WIDTH)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "llama_left_padded", "llama_packed", "bert"])

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.problem import MOMENTUM
+from tests.e2e.tiers import slow_except
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan
 
@@ -12,7 +13,7 @@ TIGHT = 0.6
 
 
 @pytest.mark.parametrize("devices", CLUSTERS)
-@pytest.mark.parametrize("name", zoo.ARCHITECTURES)
+@pytest.mark.parametrize("name", slow_except(zoo.ARCHITECTURES, ["gpt2", "unet"]))
 def test_found_plans_match_pytorch(exported, tmp_path, name, devices):
     problem, search = exported(name), ("--auto", "--cluster", CLUSTERS[devices])
     loose = problem.assert_matches_pytorch(tmp_path, *search)

@@ -15,12 +15,20 @@ constexpr size_t kUsualAlignment = __STDCPP_DEFAULT_NEW_ALIGNMENT__;
 // Larger blocks stay with glibc, which returns them to the system as soon as they are freed.
 constexpr size_t kLargestSmallBytes = 4096;
 
-// By default it reserves a gigabyte of addresses at once, which `ulimit -v` counts.
 constexpr int kReservedKib = 64 << 10;
 
+bool SetUp() {
+  // First, or the option below would deny huge pages to the whole process.
+  mi_process_init();
+  // They would add megabytes of resident memory for each thread.
+  mi_option_set(mi_option_allow_thp, 0);
+  // By default it reserves a gigabyte of addresses at once, which `ulimit -v` counts.
+  mi_option_set(mi_option_arena_reserve, kReservedKib);
+  return true;
+}
+
 void* Allocate(size_t bytes, size_t alignment) {
-  [[maybe_unused]] static const bool kIsSetUp =
-      (mi_option_set_default(mi_option_arena_reserve, kReservedKib), true);
+  [[maybe_unused]] static const bool kIsSetUp = SetUp();
   void* block = nullptr;
   if (bytes <= kLargestSmallBytes) {
     block = alignment <= kUsualAlignment ? mi_malloc(bytes) : mi_malloc_aligned(bytes, alignment);
