@@ -198,6 +198,8 @@ std::string DataColumn::Sample() const {
     for (int64_t at = start; at < end;) {
       const std::string_view part = BytesFrom(at / row_bytes_).substr(at % row_bytes_, end - at);
       sample += part;
+      // Reading one page may have mapped megabytes around it.
+      PieceOf(at / row_bytes_).file.Release(part);
       at += std::ssize(part);
     }
   }

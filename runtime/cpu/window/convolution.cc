@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "ir/layout/element_type.h"
@@ -15,6 +16,7 @@
 #include "runtime/cpu/scratch.h"
 #include "runtime/cpu/staging.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/cpu/window/shifts.h"
 #include "runtime/cpu/window/taps.h"
 
 namespace apcc::cpu {
@@ -70,6 +72,7 @@ class ConvolutionKernel final : public Kernel {
     pieces_ = PiecesPerTask(tasks_, threads_);
     if (!pointwise_ && !depthwise_) {
       thread_scratch_.Add(std::min(depth_, kPanelDepth) * pitch_);
+      shifts_ = Shifts<T>::Of(taps_);
     }
     gemm_scratch_ = thread_scratch_.Add(GemmScratchBytes(type_, depth_));
   }
@@ -125,8 +128,9 @@ class ConvolutionKernel final : public Kernel {
                                         : GemmWork(type_, out, piece / parts, windows);
     work = work * (pieces_ * parts * panels);
     if (pointwise_) return work;
-    work += taps_.Pass(WritesImage(kind_) ? CpuUnit::kAddedTap : CpuUnit::kCopiedTap) *
-            (piece * pieces_);
+    CpuWork pass = taps_.Pass(WritesImage(kind_) ? CpuUnit::kAddedTap : CpuUnit::kCopiedTap);
+    if (shifts_) pass[CpuUnit::kTapLine] = panels;
+    work += pass * (piece * pieces_);
     return work;
   }
 
@@ -159,10 +163,13 @@ class ConvolutionKernel final : public Kernel {
     Gemm(type_, a, b, c, task.scratch + gemm_scratch_, adds);
   }
 
+  // Where the channel starts that this row of the unfolded image comes from.
+  int64_t PlaneOf(int64_t row) const { return row / taps_.count() * taps_.elements(); }
+
   // Calls `visit(window, element)` along one row of the unfolded image, but for its padding.
   template <typename Visitor>
   void ForEachInRow(int64_t row, Share some, Visitor visit) const {
-    const int64_t plane = row / taps_.count() * taps_.elements();
+    const int64_t plane = PlaneOf(row);
     taps_.ForEach(row % taps_.count(), some, [=](int64_t w, int64_t e) { visit(w, plane + e); });
   }
 
@@ -175,6 +182,10 @@ class ConvolutionKernel final : public Kernel {
   Matrix Unfold(const Task& task, const T* image, Share rows, Share some) const {
     for (int64_t row = rows.begin; row < rows.end && !pointwise_; ++row) {
       T* line = reinterpret_cast<T*>(task.scratch + (row - rows.begin) * pitch_);
+      if (shifts_) {
+        shifts_->Unfold(row % taps_.count(), some, image + PlaneOf(row), line);
+        continue;
+      }
       std::fill_n(line, some.size(), 0);
       ForEachInRow(row, some, [=](int64_t w, int64_t e) { line[w - some.begin] = image[e]; });
     }
@@ -185,6 +196,10 @@ class ConvolutionKernel final : public Kernel {
   void Fold(const Task& task, Share rows, Share some, T* image) const {
     for (int64_t row = rows.begin; row < rows.end && !pointwise_; ++row) {
       const T* line = reinterpret_cast<T*>(task.scratch + (row - rows.begin) * pitch_);
+      if (shifts_) {
+        shifts_->Fold(row % taps_.count(), some, line, image + PlaneOf(row));
+        continue;
+      }
       ForEachInRow(row, some, [=](int64_t w, int64_t e) { image[e] += line[w - some.begin]; });
     }
   }
@@ -286,6 +301,7 @@ class ConvolutionKernel final : public Kernel {
   bool adds_;
   ElementType type_;
   Taps taps_;
+  std::optional<Shifts<T>> shifts_;
   // The image is its own unfolded form.
   bool pointwise_;
   // Of a panel in scratch.
