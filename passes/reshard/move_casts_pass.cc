@@ -1,6 +1,7 @@
 #include "ir/dialect/builder.h"
 #include "ir/layout/axis_sets.h"
 #include "passes/passes.h"
+#include "passes/support/block_order.h"
 #include "passes/support/traffic.h"
 
 namespace apcc {
@@ -37,6 +38,8 @@ Value Repeat(Builder& b, Operation* op, Value input, TensorType type) {
 void WidenAfter(ReshardOp op) {
   while (Widening(op.getInput().getDefiningOp()) > 0) {
     Operation* cast = op.getInput().getDefiningOp();
+    // The state may have been assigned by the time of the reshard.
+    if (RootOf(cast->getOperand(0)).getDefiningOp<StateOp>()) return;
     const TensorType wide = op.getType();
     op.getInputMutable().set(cast->getOperand(0));
     op.getResult().setType(WithElementType(wide, ElementTypeOf(op.getInput())));

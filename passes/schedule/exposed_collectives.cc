@@ -2,6 +2,7 @@
 
 #include "ir/layout/transfer.h"
 #include "passes/support/block_order.h"
+#include "passes/support/execution.h"
 
 namespace apcc {
 namespace {
@@ -33,6 +34,18 @@ bool CanStartBehindMatmul(CollectiveOp op) {
   return true;
 }
 
+// In pieces, the product would cover only a part of such a collective.
+bool HidesLaterCollective(EinsumOp product) {
+  Operation* op = product->getNextNode();
+  for (int i = 0; i < kFarthestOps && op != nullptr; ++i, op = op->getNextNode()) {
+    if (llvm::isa<SectionOp>(op) || IsMatmul(op)) break;
+    if (auto later = llvm::dyn_cast<CollectiveOp>(op)) {
+      return !later->hasAttr(kBackgroundAttr) && CanStartBehindMatmul(later);
+    }
+  }
+  return false;
+}
+
 // The type that has the elements of `type` on each rank, in the shape of `like`. Null if none does.
 TensorType Reshaped(TensorType type, Value like) {
   if (type.getShape() == ShapeOf(like)) return type;
@@ -58,7 +71,8 @@ std::optional<ExposedCollective> FindGather(CollectiveOp op) {
     gathered = gathered.user_begin()->getResult(0);
   }
   auto product = llvm::dyn_cast_if_present<EinsumOp>(NextLandmark(gathered));
-  for (int term = 0; product && term < 2; ++term) {
+  if (!product || HidesLaterCollective(product)) return std::nullopt;
+  for (int term = 0; term < 2; ++term) {
     if (BehindReshapes(product.getOperand(term)) == gathered &&
         RootOf(product.getOperand(1 - term)) != gathered) {
       Value shard = op.getOperand(0);

@@ -32,6 +32,14 @@ apcc.program {
   %4 = apcc.reshard %summed : tensor<4xf32, #partial> -> tensor<4xf32, #whole>
   %5 = apcc.map convert %4 : (tensor<4xf32, #whole>) -> tensor<4xbf16, #whole>
 
+  // CHECK-LABEL: apcc.state buffer "assigned"
+  // CHECK: apcc.assign
+  // CHECK-NEXT: apcc.reshard {{.*}} : tensor<4xf32
+  %assigned = apcc.state buffer "assigned" : tensor<4xbf16, #rows>
+  %before = apcc.map convert %assigned : (tensor<4xbf16, #rows>) -> tensor<4xf32, #rows>
+  apcc.assign %assigned = %widened : tensor<4xbf16, #rows>
+  %late = apcc.reshard %before : tensor<4xf32, #rows> -> tensor<4xf32, #whole>
+
   // A slice sends nothing, and leaves less to convert.
   // CHECK-LABEL: apcc.input "sliced"
   // CHECK-NEXT: apcc.reshard {{.*}} : tensor<4xf32

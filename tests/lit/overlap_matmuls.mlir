@@ -38,6 +38,19 @@ apcc.program {
   %3 = apcc.collective reduce_scatter(%2) : (!partial) -> !rows
   apcc.output "b" %3 : !rows
 
+  // This product hides the next gather.
+  // CHECK-LABEL: apcc.input "hiding"
+  // CHECK-NEXT: apcc.collective all_gather
+  // CHECK-NEXT: apcc.einsum
+  // CHECK-NEXT: apcc.collective all_gather
+  // CHECK-NEXT: apcc.output "d"
+  %hiding = apcc.input "hiding" : !rows
+  %6 = apcc.collective all_gather(%hiding) : (!rows) -> !whole
+  %7 = apcc.einsum "mk,kn->mn" %6, %up : (!whole, !up) -> !columns
+  %8 = apcc.collective all_gather(%x) : (!rows) -> !whole
+  apcc.output "d" %7 : !columns
+  apcc.output "e" %8 : !whole
+
   // Further latencies would cost more than this one's overlap gains.
   // CHECK-LABEL: apcc.input "few"
   // CHECK-NEXT: apcc.einsum
