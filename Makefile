@@ -10,7 +10,7 @@ SITE := build/site
 SANITIZED := build/asan-bin
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-slow test-all onnx-cases example-gpt2 example-lora example-pretrained bench \
+.PHONY: help build demo test test-quick onnx-cases example-gpt2 example-lora example-pretrained bench \
   bench-compile bench-pipeline bench-refusals bench-calibration bench-published bench-search \
   bench-search-measured cuda-checks gpu-bundle install package test-package \
   fuzz fuzz-plain test-asan test-tsan \
@@ -25,16 +25,16 @@ build: ## Build apcc and apcc-opt, under bazel-bin/tools
 demo: ## Compile a small GPT for 4 ranks and train it
 	@tools/demo.sh
 
-test: build ## Run the unit, lit and end-to-end tests
+test: build ## Run every test
+	$(BAZEL) test //...
+	-tools/chromium.sh --install
+	$(PYTEST)
+	@$(MAKE) --no-print-directory test-package
+
+test-quick: build ## Run all but the long sweeps and the tests of the packages
 	$(BAZEL) test --test_tag_filters=-slow //...
 	-tools/chromium.sh --install
 	$(PYTEST) -m 'not slow'
-
-test-slow: build ## Run the long sweeps: CUDA kernels on the CPU, and searches of every model
-	$(BAZEL) test --test_tag_filters=slow //...
-	$(PYTEST) -m slow
-
-test-all: test test-slow test-package ## Run every test
 
 fuzz: build ## Run each fuzzer briefly under ASan and UBSan; ARGS='--seconds 600' runs longer
 	$(BAZEL) build --config=asan //tests/fuzz:all

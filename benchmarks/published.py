@@ -1,18 +1,13 @@
-"""Writes the model, the flags and the plan of each published training run, as it was run.
+"""The model and the flags of each published training run, as it was run.
 
 The runs are the rows of a CSV file, with the columns that `read_runs` reads, and Llama 3 405B.
 """
 
-import argparse
 import csv
-import fnmatch
-import json
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.models import LLAMA_405B, Model
-from benchmarks.process import FILES, measure_json
 from tools.reference.program import APCC, shard_flags
 
 GPUS_PER_NODE = 8
@@ -171,34 +166,3 @@ def read_runs(path: Path) -> list[Run]:
     """The file's rows, in order."""
     with path.open(newline="") as file:
         return [_read_run(row) for row in csv.DictReader(file)]
-
-
-def main() -> None:
-    """Prints a line for each run: what compiling took, and the estimate."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", type=Path, help="the CSV file")
-    parser.add_argument("--only", default="*", metavar="GLOB", help="the ids of the runs to write")
-    parser.add_argument("--folder", type=Path, default=FILES / "published")
-    flags = parser.parse_args()
-    runs = [r for r in [*read_runs(flags.runs), LLAMA_3_405B] if fnmatch.fnmatch(r.id, flags.only)]
-    if not runs:
-        parser.error(f"no run matches '{flags.only}'")
-
-    print(f"{'':32}{'compiling':>18}{'step':>10}{'measured':>10}{'bubble':>8}{'memory':>11}")
-    for run in runs:
-        model = run.write_model(flags.folder)
-        model.with_suffix(".problem").write_text(shlex.join(run.problem_flags()) + "\n")
-        model.with_suffix(".layout").write_text(shlex.join(run.layout_flags()) + "\n")
-        cost, estimate = measure_json(run.compile_command(model, model.with_suffix(".plan")))
-        model.with_suffix(".json").write_text(json.dumps(estimate) + "\n")
-        print(
-            f"{run.id:32}{cost.cpu_seconds:8.2f} s{cost.resident_bytes / 1e9:5.2f} GB"
-            f"{estimate['step_seconds']:8.2f} s{run.step_seconds:8.2f} s"
-            f"{estimate['bubble_fraction']:8.1%}{estimate['peak_memory_bytes'] / 2**30:7.1f} GiB"
-            f"{'' if estimate['fits'] else ', too much'}",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()

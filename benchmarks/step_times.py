@@ -5,15 +5,13 @@ to all runs, and then without each source in turn, to predict that source.
 """
 
 import argparse
-import json
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean
 
 from benchmarks import fit_presets
-from benchmarks.process import FILES
+from benchmarks.process import FILES, measure_json
 from benchmarks.published import GPUS_PER_NODE, LLAMA_3_405B, Run, read_runs
 from tools.reference.program import APCC
 
@@ -35,10 +33,7 @@ def estimated_seconds(run: Run, folder: Path, reuse: bool) -> float:
             command += ["--network-gbps", f"{run.network_gbps:g}"]
     else:
         command = run.compile_command(run.write_model(folder), plan)
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{run.id}: {result.stderr}")
-    return float(json.loads(result.stdout)["step_seconds"])
+    return float(measure_json(command)[1]["step_seconds"])
 
 
 def mean_size(errors: Iterable[float]) -> float:

@@ -20,6 +20,7 @@
 #include "runtime/hyperparameters.h"
 #include "runtime/job_rank.h"
 #include "runtime/launch/launch.h"
+#include "runtime/plan_tensors.h"
 #include "runtime/session.h"
 #include "support/file.h"
 
@@ -28,9 +29,7 @@ namespace {
 
 bool GivesOnlyItsLoss(const plan::Plan& plan) {
   return plan.message().has_loss() &&
-         std::ranges::count_if(plan.message().tensors(), [](const proto::Tensor& tensor) {
-           return tensor.role() == proto::Tensor::OUTPUT && !tensor.statistic();
-         }) == 1;
+         std::ranges::count_if(plan.message().tensors(), runtime::IsModelOutput) == 1;
 }
 
 FlagGroup LearningRateFlags(runtime::Hyperparameters& given) {

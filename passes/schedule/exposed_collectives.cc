@@ -86,10 +86,9 @@ std::optional<ExposedCollective> FindGather(CollectiveOp op) {
 std::optional<ExposedCollective> FindScatter(CollectiveOp op) {
   Value shard = op.getResult(0);
   Operation* next = NextLandmark(shard);
-  const bool is_hidden =
-      next == nullptr ||
-      (IsMatmul(next) && !AnyReader(shard, [&](Operation* reader) { return reader == next; }));
-  if (is_hidden || !BlocksAreInOrder(op.getTo(0), op.getFrom(0))) return std::nullopt;
+  // The kernels of a later section hide it too, as the update does for a gradient.
+  const bool is_awaited = AnyReader(shard, [&](Operation* reader) { return reader == next; });
+  if (!is_awaited || !BlocksAreInOrder(op.getTo(0), op.getFrom(0))) return std::nullopt;
   Operation* source = op.getOperand(0).getDefiningOp();
   if (!BlocksAreInOrder(op.getFrom(0), op.getTo(0))) source = source->getOperand(0).getDefiningOp();
   while (llvm::isa<ReshapeOp>(source) && source->hasOneUse()) {

@@ -1,4 +1,4 @@
-"""Divides a sweep between `make test` and `make test-slow`."""
+"""Says which cases of a sweep `make test-quick` keeps."""
 
 from collections.abc import Container, Iterable
 

@@ -60,4 +60,13 @@ apcc.program {
   %4 = apcc.einsum "mk,kn->mn" %few, %down : (!few_columns, !down) -> !few_partial
   %5 = apcc.collective reduce_scatter(%4) : (!few_partial) -> !few_rows
   apcc.output "c" %5 : !few_rows
+
+  // Nothing waits for this one before the update is under way.
+  // CHECK-NEXT: apcc.einsum
+  // CHECK-NEXT: apcc.collective reduce_scatter
+  // CHECK-NEXT: apcc.section update
+  %9 = apcc.einsum "mk,kn->mn" %y, %down : (!columns, !down) -> !partial
+  %10 = apcc.collective reduce_scatter(%9) : (!partial) -> !rows
+  apcc.section update
+  apcc.output "f" %10 : !rows
 }
