@@ -1,13 +1,17 @@
 """The exports that several files use. Exporting is slow, so each happens once in a run."""
 
+import fcntl
+import gc
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pytest
 import torch
+from torch import nn
 
 from tests.e2e import models, toolkit
 from tests.e2e.browser import FIND_CHROMIUM, Browser
@@ -17,24 +21,50 @@ from tools.reference import zoo
 from tools.reference.cli import compile_plan
 from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.program import shard_flags
+from tools.reference.training import Tensors
 from tools.reference.zoo.architecture import BATCH
 
 # The models are too small for more to pay.
 torch.set_num_threads(1)
+# The exporter makes millions of objects, and the collector would keep going through them.
+gc.freeze()
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")
-def gpt2(tmp_path_factory: pytest.TempPathFactory) -> Problem:
-    folder = tmp_path_factory.mktemp("gpt2")
-    return Problem.export(folder, models.gpt2(), models.gpt2_data(), models.GPT2_BATCH)
+def shared_folder(tmp_path_factory: pytest.TempPathFactory, worker_id: str) -> Path:
+    """One for all the workers of a run."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
 
 
 @pytest.fixture(scope="session")
-def dynamic_gpt2(tmp_path_factory: pytest.TempPathFactory) -> Problem:
-    folder = tmp_path_factory.mktemp("dynamic_gpt2")
-    return Problem.export(
-        folder, models.gpt2(), models.gpt2_data(), models.GPT2_BATCH, dynamic_dims=["batch", "seq"]
-    )
+def export_once(shared_folder: Path) -> Callable[..., Problem]:
+    """As `Problem.export`, with a name for the folder. The first worker that asks writes it."""
+
+    def export(name: str, model: nn.Module, data: Tensors, batch: int, **options: Any) -> Problem:
+        folder = shared_folder / "exports" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        problem = Problem.at(folder, model, data, batch)
+        with folder.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # The data is written last.
+            if not problem.data_file.exists():
+                Problem.export(folder, model, data, batch, **options)
+        return problem
+
+    return export
+
+
+@pytest.fixture(scope="session")
+def gpt2(export_once: Callable[..., Problem]) -> Problem:
+    return export_once("gpt2", models.gpt2(), models.gpt2_data(), models.GPT2_BATCH)
+
+
+@pytest.fixture(scope="session")
+def dynamic_gpt2(export_once: Callable[..., Problem]) -> Problem:
+    model, data, dims = models.gpt2(), models.gpt2_data(), ["batch", "seq"]
+    return export_once("dynamic_gpt2", model, data, models.GPT2_BATCH, dynamic_dims=dims)
 
 
 @pytest.fixture(scope="session")
@@ -45,11 +75,9 @@ def gpt2_plan(gpt2: Problem, tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def mlp(tmp_path_factory: pytest.TempPathFactory) -> Problem:
-    folder = tmp_path_factory.mktemp("mlp")
-    return Problem.export(
-        folder, models.mlp(), models.mlp_data(), models.MLP_BATCH, external_weights=False
-    )
+def mlp(export_once: Callable[..., Problem]) -> Problem:
+    model, data = models.mlp(), models.mlp_data()
+    return export_once("mlp", model, data, models.MLP_BATCH, external_weights=False)
 
 
 @pytest.fixture(scope="session")
@@ -61,19 +89,18 @@ def mlp_plan(mlp: Problem, tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 
 @pytest.fixture(scope="session")
-def two_mesh(tmp_path_factory: pytest.TempPathFactory) -> Problem:
-    folder = tmp_path_factory.mktemp("two_mesh")
-    return Problem.export(folder, models.two_mesh(), models.two_mesh_data(), models.TWO_MESH_BATCH)
+def two_mesh(export_once: Callable[..., Problem]) -> Problem:
+    return export_once("two_mesh", models.two_mesh(), models.two_mesh_data(), models.TWO_MESH_BATCH)
 
 
 @pytest.fixture(scope="session")
-def exported(tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Problem]:
+def exported(export_once: Callable[..., Problem]) -> Callable[[str], Problem]:
     """From the name of a model in the zoo to its files."""
 
     @cache
     def export(name: str) -> Problem:
-        folder, built = tmp_path_factory.mktemp(name), zoo.build(name)
-        return Problem.export(folder, built.model, built.data, BATCH, **built.export_options)
+        built = zoo.build(name)
+        return export_once(f"zoo_{name}", built.model, built.data, BATCH, **built.export_options)
 
     return export
 
@@ -88,13 +115,15 @@ def browser(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Browser]:
 
 
 @pytest.fixture
-def doubles(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> None:
+def doubles(
+    monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory, shared_folder: Path
+) -> None:
     """Programs that the test starts find the doubles in place of NVIDIA's libraries."""
     if toolkit.home() is None:
         pytest.skip("built without the CUDA toolkit")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(toolkit.DOUBLES))
     monkeypatch.setenv("APCC_CACHE", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.setenv("APCC_DOUBLES_CACHE", str(tmp_path_factory.getbasetemp() / "host_kernels"))
+    monkeypatch.setenv("APCC_DOUBLES_CACHE", str(shared_folder / "host_kernels"))
 
 
 @pytest.fixture

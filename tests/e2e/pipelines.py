@@ -1,16 +1,13 @@
-"""What the tests of pipelines share: the zoo's models on a mesh with stages, and PyTorch's runs."""
+"""What the tests of pipelines share: the zoo's models on a mesh with stages."""
 
 from dataclasses import replace
 from functools import cache
 
-from tests.e2e.problem import MOMENTUM, Problem
+from tests.e2e.problem import MOMENTUM
 from tools.reference import zoo
-from tools.reference.training import Optimizer, Run
 
 SCHEDULES = ("gpipe", "1f1b", "interleaved", "zero-bubble")
 CLIPPED = replace(MOMENTUM, clip_norm=0.25)
-
-_runs: dict[tuple[object, Optimizer], Run] = {}
 
 
 @cache
@@ -22,11 +19,3 @@ def job_flags(name: str, mesh: str, microbatches: int, schedule: str = "1f1b") -
         shardings = tuple(text.replace("rows", "tp") for text in built.shardings if "tp" in mesh)
         flags = replace(built, mesh=mesh, shardings=shardings).expert_flags()
     return (*flags, "--pipeline", "pp", "--microbatches", str(microbatches), "--schedule", schedule)
-
-
-def pytorch(problem: Problem, optimizer: Optimizer = CLIPPED) -> Run:
-    """Trains once for all tests."""
-    key = (problem.model_file, optimizer)
-    if key not in _runs:
-        _runs[key] = problem.pytorch(optimizer)
-    return _runs[key]

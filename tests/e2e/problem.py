@@ -1,6 +1,6 @@
 """A model with its data, both in PyTorch and as the files that apcc reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +23,27 @@ class Problem:
     batch: int
     model_file: Path
     data_file: Path
+    _runs: dict[Optimizer, Run] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def at(cls, folder: Path, model: nn.Module, data: Tensors, batch: int) -> "Problem":
+        return cls(model, data, batch, folder / "model.onnx", folder / "data.safetensors")
 
     @classmethod
     def export(
         cls, folder: Path, model: nn.Module, data: Tensors, batch: int, **options: Any
     ) -> "Problem":
         """Writes the files. The options are those of `export_onnx`."""
-        problem = cls(model, data, batch, folder / "model.onnx", folder / "data.safetensors")
+        problem = cls.at(folder, model, data, batch)
         export_onnx(model, batch_at(data, batch, 0), problem.model_file, **options)
         save_file(data, problem.data_file)
         return problem
 
     def pytorch(self, optimizer: Optimizer = MOMENTUM) -> Run:
-        return train(self.model, self.data, self.batch, optimizer, STEPS)
+        """Trains once for all tests."""
+        if optimizer not in self._runs:
+            self._runs[optimizer] = train(self.model, self.data, self.batch, optimizer, STEPS)
+        return self._runs[optimizer]
 
     def assert_matches_pytorch(
         self, folder: Path, *job: Argument, optimizer: Optimizer = MOMENTUM, backend: str = "cpu"

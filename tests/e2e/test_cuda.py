@@ -1,8 +1,8 @@
 """Whole models on the CUDA back end, over the doubles. Nothing here has a GPU's word for it."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import pytest
@@ -17,6 +17,7 @@ from tools.reference.cli import apcc
 pytestmark = pytest.mark.usefixtures("doubles")
 
 ARCHITECTURES = (80, 90, 100)
+KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x1000000000"
 ADAMW = ("--optimizer", "adamw", "--lr", "1e-3")
 
 
@@ -28,31 +29,22 @@ def kernels(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def real_nvrtc():
-    """From a folder of kernels to their PTX files. Models share some, and those compile once."""
-    compiled = {}
-
-    def compile_one(source, architecture):
-        if (source.name, architecture) not in compiled:
-            ptx = source.with_suffix(f".{architecture}.ptx")
-            ptx.write_bytes(toolkit.compile_kernel(source, architecture))
-            compiled[source.name, architecture] = ptx
-        return compiled[source.name, architecture], architecture
-
-    def compile_all(folder):
-        sources = sorted(folder.glob("*.cu"))
-        assert len(sources) > 5
-        with ThreadPoolExecutor() as pool:
-            return list(pool.map(lambda job: compile_one(*job), product(sources, ARCHITECTURES)))
-
-    return compile_all
+def accepted():
+    """The names of the kernels that the real NVRTC has compiled. Models share some."""
+    return set()
 
 
-def spilled_bytes(ptx, architecture):
-    report = toolkit.ptxas_report(ptx, architecture)
-    counts = re.findall(r"(\d+) bytes spill", report)
-    assert counts, report
-    return sum(map(int, counts))
+def sources_in(folder):
+    sources = sorted(folder.glob("*.cu"))
+    assert len(sources) > 5
+    return sources
+
+
+def assert_nvrtc_takes(folder, accepted):
+    sources = [source for source in sources_in(folder) if source.name not in accepted]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(partial(toolkit.compile_together, sources), ARCHITECTURES))
+    accepted.update(source.name for source in sources)
 
 
 def two_by_two(name):
@@ -71,30 +63,30 @@ def test_matches_the_oracle_on_two_by_two(exported, name):
 
 
 @pytest.mark.slow
-def test_two_meshes_match_the_oracle_and_pytorch(two_mesh, tmp_path, kernels, real_nvrtc):
+def test_two_meshes_match_the_oracle_and_pytorch(
+    two_mesh, tmp_path, kernels, accepted, monkeypatch
+):
+    # The oracle's tensors are huge, and glibc would take fresh pages from the system for each.
+    monkeypatch.setenv("GLIBC_TUNABLES", KEEP_FREED_MEMORY)
     two_mesh.assert_matches_pytorch(tmp_path, *TWO_MESH_JOB, backend="cuda")
-    real_nvrtc(kernels)
+    assert_nvrtc_takes(kernels, accepted)
     assert_matches_oracle(two_mesh, *TWO_MESH_JOB, *ADAMW)
 
 
 @pytest.mark.parametrize("name", slow_except(zoo.MODELS, ["lenet"]))
-def test_matches_pytorch_and_nvrtc_takes_every_kernel(
-    exported, tmp_path, kernels, real_nvrtc, name
-):
+def test_matches_pytorch_and_nvrtc_takes_every_kernel(exported, tmp_path, kernels, accepted, name):
     exported(name).assert_matches_pytorch(tmp_path, backend="cuda")
-    real_nvrtc(kernels)
+    assert_nvrtc_takes(kernels, accepted)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
-def test_four_processes_match_pytorch_and_no_kernel_spills(
-    exported, tmp_path, kernels, real_nvrtc, name
-):
+def test_four_processes_match_pytorch_and_no_kernel_spills(exported, tmp_path, kernels, name):
     exported(name).assert_matches_pytorch(tmp_path, *two_by_two(name), backend="cuda")
-    compiled = real_nvrtc(kernels)
+    jobs = list(product(sources_in(kernels), ARCHITECTURES))
     with ThreadPoolExecutor() as pool:
-        spills = list(pool.map(lambda each: spilled_bytes(*each), compiled))
-    assert [ptx.name for (ptx, _), spilled in zip(compiled, spills, strict=True) if spilled] == []
+        spills = list(pool.map(lambda job: toolkit.spilled_bytes(*job), jobs))
+    assert [job for job, spilled in zip(jobs, spills, strict=True) if spilled] == []
 
 
 def test_a_spill_is_seen(tmp_path):
@@ -107,6 +99,11 @@ def test_a_spill_is_seen(tmp_path):
           #pragma unroll
           for (int i = 0; i < 200; ++i) x[i] = kept[199 - i];
         }""")
-    ptx = source.with_suffix(".ptx")
-    ptx.write_bytes(toolkit.compile_kernel(source, 90))
-    assert spilled_bytes(ptx, 90) > 0
+    assert toolkit.spilled_bytes(source, 90) > 0
+
+
+def test_a_broken_kernel_is_named_among_others(tmp_path):
+    for name, value in (("fine.cu", "1"), ("broken.cu", "undeclared")):
+        (tmp_path / name).write_text(f'extern "C" __global__ void fill(int* x) {{ *x = {value}; }}')
+    with pytest.raises(AssertionError, match=r"broken\.cu\(1\).*undeclared"):
+        toolkit.compile_together(sorted(tmp_path.glob("*.cu")), 90)

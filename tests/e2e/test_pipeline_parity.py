@@ -4,7 +4,7 @@ import pytest
 from safetensors.torch import load_file
 
 from tests.e2e import jobs
-from tests.e2e.pipelines import CLIPPED, SCHEDULES, job_flags, pytorch
+from tests.e2e.pipelines import CLIPPED, SCHEDULES, job_flags
 from tests.e2e.problem import MOMENTUM, STEPS
 from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import mismatches
@@ -23,13 +23,13 @@ def assert_trains(problem, plan, *job, run=("--threads", 1)):
     compile_plan(problem.model_file, plan, *job, *CLIPPED.flags())
     weights = plan.with_name("trained.safetensors")
     trained = run_plan(plan, problem.data_file, STEPS, *run, save_weights=weights)
-    assert mismatches(trained, pytorch(problem), problem.model) == []
+    assert mismatches(trained, problem.pytorch(CLIPPED), problem.model) == []
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_clipping_here_changes_the_run(exported, name):
     problem = exported(name)
-    assert mismatches(pytorch(problem), pytorch(problem, MOMENTUM), problem.model)
+    assert mismatches(problem.pytorch(CLIPPED), problem.pytorch(MOMENTUM), problem.model)
 
 
 # Three micro-batches have 2, 2 and 1 rows, and four are no multiple of three stages.
@@ -88,4 +88,4 @@ def test_under_mpi_with_synchronous_sends(exported, plan, job, name, mesh, ranks
     command = jobs.run(plan, problem.data_file, "--steps", STEPS, "--save-weights", weights)
     job.start([jobs.mpiexec(), "-n", ranks, *command, "--synchronous-sends"]).succeed()
     run = Run(losses=job.losses(), seconds=[], weights=load_file(weights))
-    assert mismatches(run, pytorch(problem), problem.model) == []
+    assert mismatches(run, problem.pytorch(CLIPPED), problem.model) == []

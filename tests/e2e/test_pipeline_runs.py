@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.e2e import models
-from tests.e2e.pipelines import CLIPPED, job_flags, pytorch
+from tests.e2e.pipelines import CLIPPED, job_flags
 from tests.e2e.problem import MOMENTUM, Problem
 from tests.e2e.test_evaluation import assert_evaluates_alone, assert_evaluates_during_training
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
@@ -34,7 +34,7 @@ def test_a_checkpoint_of_two_stages_resumes_elsewhere(exported, plan, tmp_path, 
     losses = run_plan(plan, problem.data_file, 2, "--save", saved).losses
     compile_plan(problem.model_file, plan, *later, *optimizer.flags())
     rest = run_plan(plan, problem.data_file, 3, "--resume", saved, save_weights=tmp_path / "w")
-    run, expected = Run(losses + rest.losses, [], rest.weights), pytorch(problem, optimizer)
+    run, expected = Run(losses + rest.losses, [], rest.weights), problem.pytorch(optimizer)
     assert loss_mismatches(run.losses, expected.losses) == []
     if optimizer == CLIPPED:
         assert mismatches(run, expected, problem.model) == []
@@ -64,7 +64,7 @@ def test_inference_and_evaluation(exported, plan, tmp_path, name, schedule):
     problem, job = exported(name), (*job_flags(name, "pp=2,dp=2", 3, schedule), "--zero", 3)
     compile_plan(problem.model_file, plan, *job)
     losses = run_plan(plan, problem.data_file, 1).losses
-    assert loss_mismatches(losses, pytorch(problem).losses[:1]) == []
+    assert loss_mismatches(losses, problem.pytorch(CLIPPED).losses[:1]) == []
 
     compile_plan(problem.model_file, plan, *job, *MOMENTUM.flags())
     weights = assert_evaluates_during_training(problem, plan, tmp_path)

@@ -24,15 +24,10 @@ def layout(name, mesh):
     return replace(built, mesh=mesh, shardings=shardings).expert_flags()
 
 
-@pytest.fixture(scope="module")
-def pytorch(exported):
-    """From a model's name and an optimizer to PyTorch's run."""
-    return cache(lambda name, optimizer: exported(name).pytorch(optimizer))
-
-
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
-def test_the_clipping_here_changes_the_run(exported, pytorch, name):
-    assert mismatches(pytorch(name, CLIPPED), pytorch(name, MOMENTUM), exported(name).model)
+def test_the_clipping_here_changes_the_run(exported, name):
+    problem = exported(name)
+    assert mismatches(problem.pytorch(CLIPPED), problem.pytorch(MOMENTUM), problem.model)
 
 
 # The batch has 5 rows, so dp=4 leaves a rank without any. Few weights divide by 5.
@@ -41,7 +36,7 @@ def test_the_clipping_here_changes_the_run(exported, pytorch, name):
 @pytest.mark.parametrize("stage", range(4))
 @pytest.mark.parametrize("mesh", ["dp=4", "dp=5", "dp=2,tp=2"])
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
-def test_matches_pytorch(exported, pytorch, tmp_path, name, mesh, stage, optimizer, recompute):
+def test_matches_pytorch(exported, tmp_path, name, mesh, stage, optimizer, recompute):
     problem, plan = exported(name), tmp_path / "model.plan"
     job = (*layout(name, mesh), *optimizer.flags(), "--zero", stage, "--recompute", recompute)
     estimate = compile_plan(problem.model_file, plan, *job)
@@ -50,20 +45,20 @@ def test_matches_pytorch(exported, pytorch, tmp_path, name, mesh, stage, optimiz
 
     weights = tmp_path / "trained.safetensors"
     run = run_plan(plan, problem.data_file, STEPS, "--threads", 1, save_weights=weights)
-    assert mismatches(run, pytorch(name, optimizer), problem.model) == []
+    assert mismatches(run, problem.pytorch(optimizer), problem.model) == []
 
 
 @pytest.mark.usefixtures("doubles")
-def test_everything_at_once_on_cuda(exported, pytorch, tmp_path):
+def test_everything_at_once_on_cuda(exported, tmp_path):
     problem, plan = exported("llama"), tmp_path / "model.plan"
     job = (*layout("llama", "dp=2,tp=2"), *EVERYTHING, "--communicators", 2)
     compile_plan(problem.model_file, plan, *job)
     weights = tmp_path / "trained.safetensors"
     run = run_plan(plan, problem.data_file, STEPS, "--backend", "cuda", save_weights=weights)
-    assert mismatches(run, pytorch("llama", CLIPPED), problem.model) == []
+    assert mismatches(run, problem.pytorch(CLIPPED), problem.model) == []
 
 
-def test_everything_at_once_under_mpiexec(exported, pytorch, tmp_path, job):
+def test_everything_at_once_under_mpiexec(exported, tmp_path, job):
     problem, plan = exported("gpt2"), tmp_path / "model.plan"
     flags = (*layout("gpt2", "dp=4"), *EVERYTHING, "--reshard-after-forward", 2)
     compile_plan(problem.model_file, plan, *flags, "--communicators", 3)
@@ -71,4 +66,4 @@ def test_everything_at_once_under_mpiexec(exported, pytorch, tmp_path, job):
     command = jobs.run(plan, problem.data_file, "--steps", STEPS, "--save-weights", weights)
     job.start([jobs.mpiexec(), "-n", 4, *command, "--synchronous-sends"]).succeed()
     run = Run(losses=job.losses(), seconds=[], weights=load_file(weights))
-    assert mismatches(run, pytorch("gpt2", CLIPPED), problem.model) == []
+    assert mismatches(run, problem.pytorch(CLIPPED), problem.model) == []

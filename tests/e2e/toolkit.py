@@ -1,9 +1,11 @@
-"""The doubles of NVIDIA's libraries, and the real compilers of the installed toolkit."""
+"""The doubles of NVIDIA's libraries, and the real compiler of the installed toolkit."""
 
 import ctypes
 import os
+import re
 import shutil
-import subprocess
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,7 @@ DOUBLES = Path(__file__).resolve().parents[2] / "bazel-bin/tests/cuda/doubles/li
 
 # As runtime/cuda/compiler.cc passes them.
 _OPTIONS = ("--std=c++17", "--device-as-default-execution-space")
+_INCLUDE = re.compile(r"^#include .*", re.MULTILINE)
 
 
 @cache
@@ -37,25 +40,42 @@ def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
     return text.raw
 
 
-def compile_kernel(source: Path, architecture: int) -> bytes:
-    """Makes machine code with the real NVRTC, and returns the PTX. Headers lie beside `source`."""
-    program, name = ctypes.c_void_p(), source.name.encode()
+def compile_text(text: str, headers: Path, architecture: int) -> str:
+    """Makes machine code with the real NVRTC, and returns what `ptxas -v` says of it."""
+    program = ctypes.c_void_p()
     assert not _nvrtc().nvrtcCreateProgram(
-        ctypes.byref(program), source.read_bytes(), name, 0, None, None
+        ctypes.byref(program), text.encode(), b"kernels.cu", 0, None, None
     )
     try:
-        words = [f"--gpu-architecture=sm_{architecture}", f"-I{source.parent}", *_OPTIONS]
+        words = [f"--gpu-architecture=sm_{architecture}", f"-I{headers}", "--ptxas-options=-v"]
+        words += _OPTIONS
         options = (ctypes.c_char_p * len(words))(*(word.encode() for word in words))
         failed = _nvrtc().nvrtcCompileProgram(program, len(words), options)
-        assert not failed, _fetch(program, "ProgramLog").decode()
+        log = _fetch(program, "ProgramLog").decode()
+        assert not failed, log
         assert _fetch(program, "CUBIN").startswith(b"\x7fELF")
-        return _fetch(program, "PTX").rstrip(b"\0")
+        return log
     finally:
         _nvrtc().nvrtcDestroyProgram(ctypes.byref(program))
 
 
-def ptxas_report(ptx: Path, architecture: int) -> str:
-    """What `ptxas -v` says."""
-    command = [home() / "bin/ptxas", "-v", f"-arch=sm_{architecture}", ptx]
-    command += ["-o", ptx.with_suffix(".cubin")]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+def compile_together(sources: Iterable[Path], architecture: int) -> None:
+    """Kernels that include the same headers, which lie beside them, share one reading of those."""
+    groups: dict[tuple[Path, str], list[str]] = defaultdict(list)
+    for number, source in enumerate(sources):
+        text = source.read_text()
+        body = _INCLUDE.sub("", text).replace('extern "C" __global__', "__global__")
+        groups[source.parent, "\n".join(_INCLUDE.findall(text))].append(
+            f'namespace kernel{number} {{\n#line 1 "{source.name}"\n{body}\n}}'
+        )
+    for (headers, includes), bodies in groups.items():
+        log = compile_text("\n".join([includes, *bodies]), headers, architecture)
+        assert log.count("Compiling entry function") == len(bodies), log
+
+
+def spilled_bytes(source: Path, architecture: int) -> int:
+    """Compiles the kernel alone, as apcc does, since company could change what is inlined."""
+    log = compile_text(source.read_text(), source.parent, architecture)
+    counts = re.findall(r"(\d+) bytes spill", log)
+    assert counts, log
+    return sum(map(int, counts))
