@@ -15,6 +15,7 @@
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"
+#include "support/rounding.h"
 
 namespace apcc::runtime {
 namespace {
@@ -174,7 +175,7 @@ absl::StatusOr<std::string> EncodeHeader(absl::Span<const TensorSpec> tensors,
     offset += tensor.bytes();
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
-  text.resize((text.size() + kLengthBytes - 1) / kLengthBytes * kLengthBytes, ' ');
+  text.resize(RoundUp(std::ssize(text), kLengthBytes), ' ');
   const uint64_t length = text.size();
   return std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + text;
 }

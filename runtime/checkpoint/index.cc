@@ -11,6 +11,7 @@
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
+#include "support/rounding.h"
 
 namespace apcc::checkpoint {
 namespace {
@@ -64,7 +65,7 @@ bool IsSound(const proto::Checkpoint& index, const proto::StoredTensor& tensor,
     const int64_t bytes = RegionElements(RegionOf(piece)) * width;
     if (bytes > missing || bytes > unclaimed[piece.file()] || piece.offset() < 0 ||
         bytes > file.bytes() - file.header_bytes() - piece.offset() ||
-        piece.checksums_size() != (bytes - 1) / index.block_bytes() + 1) {
+        piece.checksums_size() != DivideUp(bytes, index.block_bytes())) {
       return false;
     }
     missing -= bytes;

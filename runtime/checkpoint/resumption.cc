@@ -14,6 +14,7 @@
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
 #include "support/names/names.h"
+#include "support/rounding.h"
 
 namespace apcc::checkpoint {
 namespace {
@@ -72,7 +73,7 @@ Position Resumption::position() const {
   const proto::Checkpoint& index = checkpoint_.index();
   Position position{index.step(), index.next_batch(), index.seed(), index.shuffled(), data_, lr_};
   if (const int64_t rows = BatchSizeOf(plan_); rows > 0 && index.batch_size() > 0) {
-    position.batch = (index.next_batch() * index.batch_size() + rows - 1) / rows;
+    position.batch = DivideUp(index.next_batch() * index.batch_size(), rows);
   }
   return position;
 }

@@ -9,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/log/absl_check.h"
+#include "support/rounding.h"
 
 namespace apcc::cpu {
 namespace {
@@ -77,7 +78,7 @@ void ThreadPool::Serve(int thread) {
 }
 
 Share ShareOf(int64_t items, int thread, int threads, int64_t grain) {
-  const int64_t grains = (items + grain - 1) / grain;
+  const int64_t grains = DivideUp(items, grain);
   const auto boundary = [&](int index) {
     return std::min(items, grains * index / threads * grain);
   };

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "support/rounding.h"
 
 namespace apcc::cpu {
 
@@ -65,8 +66,7 @@ int PiecesPerTask(int64_t tasks, int threads);
 
 // The most that one of the threads gets of `tasks` equal tasks.
 inline double MostTasks(int64_t tasks, int threads) {
-  const int64_t most = (tasks + threads - 1) / threads;
-  return static_cast<double>(most);
+  return static_cast<double>(DivideUp(tasks, threads));
 }
 
 // How many of `threads` are worth waking for `work`, counted in simple operations on elements.

@@ -4,12 +4,12 @@
 #include <utility>
 #include <variant>
 
+#include "support/rounding.h"
+
 namespace apcc::mpi {
 namespace {
 
 constexpr int64_t kScratchAlignment = 64;
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 // One for each rank of the group, in its order.
 using Blocks = std::vector<Message>;
@@ -156,7 +156,7 @@ class Planner {
 
   Place TakeScratch(int64_t bytes) {
     const Place place{.byte = scratch_used_};
-    scratch_used_ += DivideUp(bytes, kScratchAlignment) * kScratchAlignment;
+    scratch_used_ += RoundUp(bytes, kScratchAlignment);
     result_.scratch_bytes = std::max(result_.scratch_bytes, scratch_used_);
     return place;
   }

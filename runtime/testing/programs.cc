@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/log/absl_check.h"
+#include "support/rounding.h"
 
 namespace apcc::runtime {
 namespace {
@@ -31,7 +32,7 @@ Programs EmptyPrograms(int ranks) {
 }
 
 plan::View AddBuffer(Programs& programs, int64_t count, ElementType type, int slots) {
-  const int64_t bytes = (count * ByteWidth(type) + kAlignment - 1) / kAlignment * kAlignment;
+  const int64_t bytes = RoundUp(count * ByteWidth(type), kAlignment);
   for (plan::RankProgram& program : programs) {
     program.buffers.push_back({"", type, program.arena_bytes, bytes, slots});
     program.arena_bytes += bytes * slots;

@@ -12,6 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "runtime/transport/reduce.h"
 #include "runtime/transport/rendezvous.h"
+#include "support/rounding.h"
 
 namespace apcc::runtime {
 namespace {
@@ -96,7 +97,7 @@ class GroupTask final : public Task {
   // Each element is reduced by one rank for all, which makes the bits equal and in-place safe.
   void AllReduce(size_t move) {
     const int64_t count = ElementCount(outputs_[move].shape);
-    const int64_t grains = (count + kShareGrain - 1) / kShareGrain;
+    const int64_t grains = DivideUp(count, kShareGrain);
     const auto boundary = [&](size_t share) {
       return std::min(count, static_cast<int64_t>(grains * share / size_) * kShareGrain);
     };

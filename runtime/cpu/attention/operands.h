@@ -13,6 +13,7 @@
 #include "runtime/cpu/kernel.h"
 #include "runtime/cpu/staging.h"
 #include "runtime/cpu/thread_pool.h"
+#include "support/rounding.h"
 
 namespace apcc::cpu {
 
@@ -39,7 +40,7 @@ struct AttentionOperands {
 
   // Fewer rows skip more of what a causal mask hides, and more make faster products.
   static constexpr int64_t kBlockRows = 64;
-  int64_t blocks() const { return (queries() + kBlockRows - 1) / kBlockRows; }
+  int64_t blocks() const { return DivideUp(queries(), kBlockRows); }
   int64_t block_rows() const { return std::min(kBlockRows, queries()); }
   Share RowsOf(int64_t block) const {
     return {block * kBlockRows, std::min((block + 1) * kBlockRows, queries())};

@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
+#include "support/rounding.h"
 
 namespace apcc::cpu {
 namespace {
@@ -22,8 +23,6 @@ constexpr int64_t kTileElements = 1024;
 constexpr int64_t kLongestKeptRow = 4096;
 // The tile of a transposition is about square, to use whole cache lines on both sides.
 constexpr int64_t kTransposedColumns = 32;
-
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 Dimensions DimensionsOf(absl::Span<const plan::View> views, size_t begin, size_t end) {
   Dimensions dimensions;
@@ -87,7 +86,7 @@ Nest NestOf(Dimensions dimensions, size_t views) {
 }  // namespace
 
 int64_t Nest::steps() const {
-  int64_t steps = CeilDiv(last().size, tile);
+  int64_t steps = DivideUp(last().size, tile);
   for (size_t d = 0; d + 1 < dimensions.size(); ++d) steps *= dimensions[d].size;
   return steps;
 }
@@ -103,7 +102,7 @@ int64_t Nest::Seek(int64_t step, std::byte* const* from, std::byte** to) const {
   int64_t start = step * tile;
   int64_t rest = 0;
   if (dimensions.size() > 1) {
-    const int64_t inner_steps = CeilDiv(inner.size, tile);
+    const int64_t inner_steps = DivideUp(inner.size, tile);
     rest = step / inner_steps;
     start = step % inner_steps * tile;
   }

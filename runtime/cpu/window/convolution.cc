@@ -18,6 +18,7 @@
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/cpu/window/shifts.h"
 #include "runtime/cpu/window/taps.h"
+#include "support/rounding.h"
 
 namespace apcc::cpu {
 namespace {
@@ -28,12 +29,10 @@ constexpr int64_t kPanelDepth = 256;
 // Panels are cut at multiples of this, which suits oneDNN's registers.
 constexpr int64_t kGrain = 16;
 
-int64_t PartCount(int64_t size, int64_t most) { return (size + most - 1) / most; }
-
 // Calls `visit` with nearly equal parts of `whole`, none longer than `most`.
 template <typename Visitor>
 void ForEachPart(Share whole, int64_t most, Visitor visit) {
-  const auto parts = static_cast<int>(PartCount(whole.size(), most));
+  const auto parts = static_cast<int>(DivideUp(whole.size(), most));
   for (int i = 0; i < parts; ++i) {
     const Share part = ShareOf(whole.size(), i, parts, kGrain);
     visit(Share{whole.begin + part.begin, whole.begin + part.end});
@@ -67,7 +66,7 @@ class ConvolutionKernel final : public Kernel {
     depthwise_ = in_ * out_ <= 2;
     const int64_t multiplies = batch_ * groups_ * out_ * depth_ * taps_.windows();
     threads_ = UsefulThreads(multiplies / kMultipliesPerOperation, threads);
-    if (kind_ == proto::CONVOLVE) panels_ = PartCount(taps_.windows(), kPanelWindows);
+    if (kind_ == proto::CONVOLVE) panels_ = DivideUp(taps_.windows(), kPanelWindows);
     tasks_ = kind_ == proto::CONVOLVE_FILTER_GRADIENT ? groups_ : batch_ * groups_ * panels_;
     pieces_ = PiecesPerTask(tasks_, threads_);
     if (!pointwise_ && !depthwise_) {
@@ -119,7 +118,7 @@ class ConvolutionKernel final : public Kernel {
     const auto out = static_cast<double>(out_);
     if (depthwise_) return taps_.Pass(CpuUnit::kAddedTap) * (depth * out);
     const bool convolves = kind_ == proto::CONVOLVE;
-    const auto panels = static_cast<double>(PartCount(taps_.windows(), kPanelWindows));
+    const auto panels = static_cast<double>(DivideUp(taps_.windows(), kPanelWindows));
     const double windows = static_cast<double>(taps_.windows()) / panels;
     const double piece = convolves ? depth : depth / pieces_;
     const double parts = std::ceil(piece / kPanelDepth);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/cuda/attention/tiling.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::attention {
 namespace {
@@ -111,8 +111,8 @@ bool Slice(const Operands& operands, int64_t most_score_bytes, HeadLayout& layou
   const int64_t examples = layout.tensors[kKeysId].heads.shape[0];
   const int64_t key_heads = layout.tensors[kKeysId].heads.shape[1];
   const int64_t group = layout.tensors[kQueriesId].heads.shape[1] / key_heads;
-  const int64_t head_bytes = PiecesOf(operands.queries(), kTileRows) *
-                             PiecesOf(operands.keys(), kTileRows) * kTileRows * kTileRows *
+  const int64_t head_bytes = DivideUp(operands.queries(), kTileRows) *
+                             DivideUp(operands.keys(), kTileRows) * kTileRows * kTileRows *
                              ByteWidth(operands.type());
   const int64_t fitting = most_score_bytes / head_bytes / group;
   if (fitting == 0) return false;

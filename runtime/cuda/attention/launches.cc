@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/attention/tiling.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::attention {
 namespace {
@@ -23,7 +24,7 @@ class Planner {
       : operands_(operands),
         tiling_(tiling),
         batch_(operands.batch()),
-        query_tiles_(PiecesOf(operands.queries(), tiling.owned)),
+        query_tiles_(DivideUp(operands.queries(), tiling.owned)),
         problem_(operands, tiling) {}
 
   Launches Plan() && {
@@ -42,14 +43,14 @@ class Planner {
 
  private:
   int64_t Blocks(int64_t rows, int64_t chunks) const {
-    return ElementCount(batch_) * PiecesOf(rows, tiling_.owned) * chunks;
+    return ElementCount(batch_) * DivideUp(rows, tiling_.owned) * chunks;
   }
 
   // Finds the tiles that masks hide wholly or not at all. A single tile is not worth a launch.
   void AddSurvey() {
     const absl::Span<const Operand> tested = operands_.Tested();
-    const int64_t down = PiecesOf(operands_.queries(), tiling_.passed);
-    const int64_t across = PiecesOf(operands_.keys(), tiling_.passed);
+    const int64_t down = DivideUp(operands_.queries(), tiling_.passed);
+    const int64_t across = DivideUp(operands_.keys(), tiling_.passed);
     const bool surveys = !tested.empty() && down * across > 1;
     problem_.Flag("kSurveys", surveys);
     if (!surveys) return;
@@ -77,7 +78,7 @@ class Planner {
     first.Write("statistics", statistics).Write("revisited", revisited);
     problem_.Read("statistics", statistics).Read("revisited", revisited);
 
-    const int64_t key_tiles = PiecesOf(operands_.keys(), tiling_.passed);
+    const int64_t key_tiles = DivideUp(operands_.keys(), tiling_.passed);
     const Shape words = operands_.BatchOf(query_tiles_, key_tiles * tiling_.threads());
     const bool keeps_drops = operands_.op.dropout > 0 && key_tiles > 1 &&
                              ElementCount(words) * ByteWidth(proto::U32) <= kMostDropBytes;
@@ -156,8 +157,8 @@ class Planner {
                             .Batches("Summed", summed)
                             .Constant("kSummedBatches", summed.count())
                             .Finish("attention_bias_gradient", "backward.cuh", "BiasGradient",
-                                    kept.count() * PiecesOf(target.rows(), tiling_.owned) *
-                                        PiecesOf(target.columns(), tiling_.passed)));
+                                    kept.count() * DivideUp(target.rows(), tiling_.owned) *
+                                        DivideUp(target.columns(), tiling_.passed)));
   }
 
   const Operands& operands_;

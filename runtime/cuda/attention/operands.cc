@@ -4,6 +4,8 @@
 #include <utility>
 #include <variant>
 
+#include "support/rounding.h"
+
 namespace apcc::cuda::attention {
 namespace {
 
@@ -54,8 +56,7 @@ Operand ScratchLayout::Add(ElementType type, const Shape& shape, const std::vect
 }
 
 int64_t ScratchLayout::AddBytes(int64_t bytes) {
-  const int64_t padded = (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
-  return std::exchange(bytes_, bytes_ + padded);
+  return std::exchange(bytes_, bytes_ + RoundUp(bytes, kScratchAlignment));
 }
 
 Operands::Operands(const plan::Instruction& instruction, const std::vector<int>& input_alignments,

@@ -10,6 +10,7 @@
 #include "absl/strings/substitute.h"
 #include "ir/layout/random.h"
 #include "runtime/cuda/attention/kernel_headers.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::attention {
 namespace {
@@ -74,7 +75,7 @@ extern "C" __global__ void __launch_bounds__($6) attention_sum(const $7* __restr
       summed.count(), kept.Offsets(terms.strides), summed.Offsets(terms.strides),
       kept.Offsets(sums.strides), kSumThreads, DeviceType(terms.type), DeviceType(sums.type));
   return {{"attention_sum", Include("sum.cuh") + text, kAttentionHeaders, kSumThreads},
-          PiecesOf(kept.count(), kSumThreads),
+          DivideUp(kept.count(), kSumThreads),
           {terms, sums}};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::attention {
 namespace {
@@ -16,8 +17,8 @@ constexpr int64_t kRegisterBudget = 160;
 
 Tiling::Columns Cut(int64_t columns, int64_t widest, bool tensor_cores) {
   const int64_t depth = tensor_cores ? 16 : 8;
-  const int64_t chunks = PiecesOf(columns, widest);
-  return {PiecesOf(PiecesOf(columns, chunks), depth) * depth, chunks};
+  const int64_t chunks = DivideUp(columns, widest);
+  return {RoundUp(DivideUp(columns, chunks), depth), chunks};
 }
 
 // The kernels assert that this is enough.

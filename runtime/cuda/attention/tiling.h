@@ -10,8 +10,6 @@
 
 namespace apcc::cuda::attention {
 
-inline int64_t PiecesOf(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
-
 struct Tiling {
   struct Columns {
     // Of a chunk, with padding.

@@ -6,6 +6,7 @@
 
 #include "runtime/cuda/fused/dataflow.h"
 #include "runtime/cuda/fused/space.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::fused {
 namespace {
@@ -33,11 +34,9 @@ constexpr int64_t kLeastTurns = 4;
 // And at most this many, since a running sum in f32 loses more as it grows.
 constexpr int64_t kMostTurns = 64;
 
-int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // A row has a part of a warp that shuffles can address, or whole warps.
 int64_t RoundLanes(int64_t lanes) {
-  return lanes <= kWarp ? std::bit_ceil<uint64_t>(lanes) : CeilDiv(lanes, kWarp) * kWarp;
+  return lanes <= kWarp ? std::bit_ceil<uint64_t>(lanes) : RoundUp(lanes, kWarp);
 }
 
 class Chooser {
@@ -97,9 +96,9 @@ class Chooser {
     }
   }
 
-  int64_t vectors() const { return CeilDiv(columns_, schedule_.vector); }
-  int64_t tiles() const { return CeilDiv(columns_, schedule_.tile()); }
-  int64_t row_groups() const { return CeilDiv(rows_, schedule_.block_rows); }
+  int64_t vectors() const { return DivideUp(columns_, schedule_.vector); }
+  int64_t tiles() const { return DivideUp(columns_, schedule_.tile()); }
+  int64_t row_groups() const { return DivideUp(rows_, schedule_.block_rows); }
   int64_t LanesPerLine() const { return std::min(kLineBytes / widest_ / schedule_.vector, kWarp); }
 
   int64_t ItemsInFlight() const {
@@ -110,22 +109,22 @@ class Chooser {
   // Enough lanes to cover a row with `items` each, up to `most`.
   void SpreadRow(int64_t items, int64_t most) {
     const int64_t least = std::min(vectors(), LanesPerLine());
-    schedule_.lanes = RoundLanes(std::clamp(CeilDiv(vectors(), items), least, most));
-    schedule_.items = std::min(items, CeilDiv(vectors(), schedule_.lanes));
+    schedule_.lanes = RoundLanes(std::clamp(DivideUp(vectors(), items), least, most));
+    schedule_.items = std::min(items, DivideUp(vectors(), schedule_.lanes));
     FillBlock();
   }
 
   // With as many rows as fit, in whole warps.
   void FillBlock() {
-    const int64_t per_warp = CeilDiv(kWarp, schedule_.lanes);
-    schedule_.block_rows = std::clamp<int64_t>(kBlockThreads / schedule_.lanes, 1,
-                                               CeilDiv(rows_, per_warp) * per_warp);
+    const int64_t per_warp = DivideUp(kWarp, schedule_.lanes);
+    schedule_.block_rows =
+        std::clamp<int64_t>(kBlockThreads / schedule_.lanes, 1, RoundUp(rows_, per_warp));
     schedule_.row_blocks = row_groups();
   }
 
   void ChooseMap() {
     ChooseVector(/*may_be_ragged=*/true);
-    schedule_.lanes = std::min(CeilDiv(vectors(), kWarp) * kWarp, kBlockThreads);
+    schedule_.lanes = std::min(RoundUp(vectors(), kWarp), kBlockThreads);
     schedule_.items = ItemsInFlight();
     // A small problem is done soonest by many threads.
     while (schedule_.items > 1 && rows_ * tiles() < 4 * limits_.multiprocessors) {
@@ -141,8 +140,8 @@ class Chooser {
     SpreadRow(ItemsInFlight(), kBlockThreads);
     if (!may_split) return;
     // Many more than run at once, so that the last ones to start matter little.
-    const int64_t wanted =
-        std::max(16 * limits_.multiprocessors / schedule_.row_blocks, CeilDiv(tiles(), kMostTurns));
+    const int64_t wanted = std::max(16 * limits_.multiprocessors / schedule_.row_blocks,
+                                    DivideUp(tiles(), kMostTurns));
     schedule_.column_blocks = std::max<int64_t>(std::min(wanted, tiles() / kLeastTurns), 1);
   }
 
@@ -165,7 +164,7 @@ class Chooser {
   void StrideOverRows(int resident_blocks) {
     const int64_t wave =
         std::max<int64_t>(resident_blocks * limits_.multiprocessors / schedule_.column_blocks, 1);
-    const int64_t wanted = wave * CeilDiv(row_groups(), wave * kMostTurns);
+    const int64_t wanted = wave * DivideUp(row_groups(), wave * kMostTurns);
     const int64_t most = problem_.finishes ? 1 : row_groups() / kLeastTurns;
     schedule_.row_blocks = std::max<int64_t>(std::min(wanted, most), 1);
     schedule_.resident_blocks = resident_blocks;
@@ -195,7 +194,7 @@ class Chooser {
       const int64_t columns = budget / std::max({bytes, loaded_bytes_, int64_t{1}});
       return std::min(std::min(columns, kMostKeptColumns) / schedule_.vector, 2 * kMostItems);
     };
-    const int64_t needed = CeilDiv(vectors(), kMostLanes);
+    const int64_t needed = DivideUp(vectors(), kMostLanes);
     if (needed > std::max<int64_t>(items_within(kMostKeptBytes), 1)) return false;
     const int64_t easy = items_within(total_bytes_ > 0 ? kEasyKeptBytes : 2 * kEasyKeptBytes);
     SpreadRow(std::max(needed, easy), kMostLanes);

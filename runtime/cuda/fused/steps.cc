@@ -7,6 +7,7 @@
 
 #include "runtime/cuda/fused/dataflow.h"
 #include "runtime/cuda/fused/space.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::fused {
 namespace {
@@ -152,7 +153,7 @@ class Planner {
       operand.strides[d] = elements;
     }
     const int64_t bytes = elements * parts * ByteWidth(type);
-    steps_.scratch_bytes += (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
+    steps_.scratch_bytes += RoundUp(bytes, kScratchAlignment);
     return operand;
   }
 

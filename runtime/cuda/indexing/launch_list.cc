@@ -8,6 +8,7 @@
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/indexing/indexing_headers.h"
 #include "runtime/index_error.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::indexing {
 namespace {
@@ -68,7 +69,7 @@ void LaunchList::Add(Launch launch) {
 
 Argument LaunchList::Scratch(const std::string& element, int64_t bytes) {
   const int64_t offset = scratch_bytes_;
-  scratch_bytes_ += Pieces(bytes, kScratchAlignment) * kScratchAlignment;
+  scratch_bytes_ += RoundUp(bytes, kScratchAlignment);
   return {element + "*", Argument::Kind::kScratch, offset};
 }
 

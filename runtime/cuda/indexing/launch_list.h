@@ -19,7 +19,6 @@ inline constexpr int kItemsPerThread = 4;
 // GPU.
 inline constexpr int64_t kBusyThreads = int64_t{1} << 17;
 
-inline int64_t Pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 // The largest power of two, up to 16, that divides all.
 int64_t VectorBytes(const std::vector<int64_t>& multiples);
 // A type of that size and alignment.

@@ -6,6 +6,7 @@
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/rows.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace indexing {
@@ -39,7 +40,7 @@ void AddGather(const KernelRequest& request, LaunchList& list) {
        .shape = indices.keys + DeclareSlabs(picks.shape, picks.shape[3] * width / bytes),
        .arguments = {Argument::Input(0, UnitType(bytes)), indices.values,
                      Argument::Output(UnitType(bytes)), indices.fault},
-       .blocks = Pieces(ElementCount(picks.shape) * width / bytes, kThreads * kItemsPerThread)});
+       .blocks = DivideUp(ElementCount(picks.shape) * width / bytes, kThreads * kItemsPerThread)});
 }
 
 class Scatter {
@@ -73,7 +74,7 @@ class Scatter {
                .shape = shape,
                .arguments = {Argument::Input(0, type_), indices_.values, Argument::Output(type_),
                              indices_.fault},
-               .blocks = Pieces(columns * indices_.length, kThreads)});
+               .blocks = DivideUp(columns * indices_.length, kThreads)});
   }
 
  private:
@@ -95,7 +96,7 @@ class Scatter {
                .shape = DeclareReduction(bytes),
                .arguments = {has_base_ ? Argument::Input(2, type_) : Argument::Null(type_),
                              Argument::Output(type_), Argument::Number(elements)},
-               .blocks = Pieces(elements * width_, bytes * kThreads * kItemsPerThread)});
+               .blocks = DivideUp(elements * width_, bytes * kThreads * kItemsPerThread)});
   }
 
   void AddRounds(const std::string& shape, int64_t columns) {
@@ -105,7 +106,7 @@ class Scatter {
     Argument entries = AddSort(indices_, list_);
     Argument terms = Argument::Input(0, type_);
     for (int64_t count = indices_.length; count > 0;) {
-      const int64_t chunks = Pieces(count, kChunk);
+      const int64_t chunks = DivideUp(count, kChunk);
       const int64_t carried = chunks > 1 ? 2 * chunks : 0;
       const Argument carried_entries = list_.Scratch(
           indices_.entry_type(), indices_.segments * carried * indices_.entry_bytes());
@@ -116,7 +117,7 @@ class Scatter {
                  .shape = absl::StrCat(shape, "  static constexpr u64 kChunk = ", kChunk, ";\n"),
                  .arguments = {entries, terms.ReadOnly(), carried_entries, carried_terms,
                                Argument::Output(type_), Argument::Number(count)},
-                 .blocks = Pieces(columns * chunks, kThreads)});
+                 .blocks = DivideUp(columns * chunks, kThreads)});
       entries = carried_entries;
       terms = carried_terms;
       count = carried;

@@ -3,6 +3,7 @@
 #include "runtime/cuda/indexing/boxes.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/launch_list.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace indexing {
@@ -38,7 +39,7 @@ Launch ReblockLaunch(const KernelRequest& request) {
           .shape = absl::StrCat(DeclareBoxes(std::move(boxes)), "  static constexpr bool kPacks = ",
                                 reblock.kind != plan::Reblock::Kind::kConcat, ";\n"),
           .arguments = {Argument::Input(0, UnitType(bytes)), Argument::Output(UnitType(bytes))},
-          .blocks = Pieces(elements * width / bytes, kThreads * kItemsPerThread)};
+          .blocks = DivideUp(elements * width / bytes, kThreads * kItemsPerThread)};
 }
 
 Launch IotaLaunch(const plan::Instruction& instruction) {
@@ -52,7 +53,7 @@ Launch IotaLaunch(const plan::Instruction& instruction) {
           .function = "Iota",
           .shape = DeclareBoxes(BoxesOfRuns(values)),
           .arguments = {Argument::Output(DeviceType(out.type)), Argument::Number(first)},
-          .blocks = Pieces(ElementCount(out.shape), kThreads * kItemsPerThread)};
+          .blocks = DivideUp(ElementCount(out.shape), kThreads * kItemsPerThread)};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/rows.h"
 #include "runtime/cuda/matmul/tile_shape.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace indexing {
@@ -28,7 +29,7 @@ std::vector<Argument> GroupedArguments(const Sort& indices, const plan::View& ta
        .file = "routed.cuh",
        .function = "FindStarts",
        .arguments = {entries, Argument::Number(indices.length), starts, Argument::Number(groups)},
-       .blocks = Pieces(groups + 1, kThreads)});
+       .blocks = DivideUp(groups + 1, kThreads)});
   const std::string type = DeviceType(table.type);
   return {entries, starts, Argument::Input(0, type), Argument::Input(1, type),
           Argument::Output(type)};
@@ -80,7 +81,7 @@ void AddProduct(const KernelRequest& request, const Sort& indices, const Product
             .function = function,
             .shape = shape,
             .arguments = GroupedArguments(indices, table, list),
-            .blocks = Pieces(row_tiles, band) * band * tile.ColumnTiles(table.shape[2]),
+            .blocks = RoundUp(row_tiles, band) * tile.ColumnTiles(table.shape[2]),
             .threads = kProductThreads,
             .resident_blocks = tensor_cores ? 2 : 1});
 }
@@ -92,7 +93,7 @@ void AddRoutedMatMul(const KernelRequest& request, LaunchList& list) {
   if (ElementCount(instruction.outputs[0].shape) == 0) return AddCheckOfIndices(indices, list);
   const plan::View& table = instruction.inputs[1];
   const TileShape tile = TileFor(request, table, std::min(table.shape[0], indices.length),
-                                 Pieces(indices.length, std::max<int64_t>(rows.total, 1)));
+                                 DivideUp(indices.length, std::max<int64_t>(rows.total, 1)));
   // As FindGroupTile numbers them.
   const int64_t row_tiles = indices.length / tile.rows + table.shape[0] + 1;
   AddProduct(request, indices,

@@ -4,6 +4,7 @@
 
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/indexing/boxes.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::indexing {
 
@@ -32,7 +33,7 @@ void AddCheckOfIndices(const Sort& indices, LaunchList& list) {
             .function = "CheckIndices",
             .shape = indices.keys,
             .arguments = {indices.values, Argument::Number(count), indices.fault},
-            .blocks = Pieces(count, kThreads)});
+            .blocks = DivideUp(count, kThreads)});
 }
 
 }  // namespace apcc::cuda::indexing

@@ -5,6 +5,7 @@
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/launch_list.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace indexing {
@@ -24,7 +25,7 @@ void AddScan(const plan::Scan& scan, ElementType type, const Shape& shape, const
       shape[2] >= 8 ? 1 : std::min<int64_t>(std::bit_ceil<uint64_t>(length), kWarp);
   const int64_t most_steps = lines * lanes >= kBusyThreads ? kMostSteps : kChunkSteps;
   const int64_t chunk = length <= 2 * most_steps * lanes ? length : most_steps * lanes;
-  const int64_t chunks = Pieces(length, chunk);
+  const int64_t chunks = DivideUp(length, chunk);
   const auto add = [&](bool only_totals, const Argument& of_chunks) {
     list.Add({.name = only_totals ? "scan_totals" : "scan",
               .file = "scan.cuh",
@@ -36,7 +37,7 @@ void AddScan(const plan::Scan& scan, ElementType type, const Shape& shape, const
                   shape[0], length, shape[2], chunk, lanes, scan.reverse,
                   scan.exclusive && !only_totals, only_totals),
               .arguments = {in, out, of_chunks},
-              .blocks = Pieces(lines * chunks * lanes, kThreads)});
+              .blocks = DivideUp(lines * chunks * lanes, kThreads)});
   };
 
   const ElementType wide = WideType(type);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/substitute.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::indexing {
 namespace {
@@ -16,8 +17,8 @@ constexpr int64_t kMostStreamed = 512;
 
 int64_t SpanOf(const Sort& sort) {
   if (sort.keep > kMostStreamed) return std::min(sort.length, kCapacity);
-  const int64_t spans = Pieces(kBusyThreads / kThreads, sort.segments);
-  return std::min(sort.length, std::max(Pieces(sort.length, spans), 4 * kCapacity));
+  const int64_t spans = DivideUp(kBusyThreads / kThreads, sort.segments);
+  return std::min(sort.length, std::max(DivideUp(sort.length, spans), 4 * kCapacity));
 }
 
 int64_t StoredEntries(const Sort& sort, int64_t span) {
@@ -47,7 +48,7 @@ Argument AddLaunches(const Sort& sort, const Argument& places, LaunchList& list)
                                  "  static constexpr int kCapacity = $4, kBlock = $5;\n",
                                  sort.keys, sort.length, span, sort.keep, capacity, threads),
        .arguments = {sort.values, runs, places_after(span), sort.fault},
-       .blocks = sort.segments * Pieces(sort.length, span),
+       .blocks = sort.segments * DivideUp(sort.length, span),
        .threads = threads});
   if (span >= sort.length) return runs;
 
@@ -60,7 +61,7 @@ Argument AddLaunches(const Sort& sort, const Argument& places, LaunchList& list)
               .arguments = {runs, merged, places_after(2 * span), Argument::Number(sort.segments),
                             Argument::Number(sort.length), Argument::Number(span),
                             Argument::Number(sort.keep)},
-              .blocks = Pieces(StoredEntries(sort, span), kThreads)});
+              .blocks = DivideUp(StoredEntries(sort, span), kThreads)});
     std::swap(runs, merged);
   }
   return runs;

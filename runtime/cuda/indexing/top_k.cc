@@ -5,6 +5,7 @@
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/sort.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace indexing {
@@ -17,7 +18,7 @@ bool SelectsInRounds(const Sort& sort) {
 }
 
 Launch Selection(const Sort& sort) {
-  const int64_t lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(Pieces(sort.length, 4)), kWarp);
+  const int64_t lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(DivideUp(sort.length, 4)), kWarp);
   return {.name = "select_in_rounds",
           .file = sort.file,
           .function = "SelectInRounds",
@@ -26,7 +27,7 @@ Launch Selection(const Sort& sort) {
               "  static constexpr u64 kRows = $2, kLength = $3, kKeep = $4, kLanes = $5;\n",
               sort.keys, sort.wide ? "u64" : "u32", sort.segments, sort.length, sort.keep, lanes),
           .arguments = {sort.values, Argument::Output("i64")},
-          .blocks = Pieces(sort.segments * lanes, kThreads)};
+          .blocks = DivideUp(sort.segments * lanes, kThreads)};
 }
 
 void AddTopK(const plan::Instruction& instruction, LaunchList& list) {

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "support/rounding.h"
+
 namespace apcc::cuda {
 namespace {
 
@@ -17,9 +19,6 @@ constexpr int64_t kVector = 8;
 constexpr int64_t kLine = 64;
 
 constexpr std::array<Product::Operand, 3> kMatrices = {kLeft, kRight, kResult};
-
-int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t RoundUp(int64_t a, int64_t b) { return DivideUp(a, b) * b; }
 
 // The outer side, and then the dense one.
 std::pair<Side, Side> SidesOf(const Product& product, Product::Operand operand) {

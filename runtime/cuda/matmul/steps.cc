@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/cuda/fused/fused.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace {
@@ -45,7 +46,7 @@ int Steps::Alignment(const Place& place) const {
 
 Place Steps::Reserve(int64_t elements) {
   const Place place{Place::kScratch, reserved_bytes_ / width_};
-  reserved_bytes_ += (elements * width_ + kScratchAlignment - 1) & -kScratchAlignment;
+  reserved_bytes_ += RoundUp(elements * width_, kScratchAlignment);
   return place;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ir/layout/element_type.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 
@@ -14,8 +15,8 @@ struct TileShape {
   int rows = 0;
   int columns = 0;
 
-  int64_t RowTiles(int64_t all_rows) const { return (all_rows + rows - 1) / rows; }
-  int64_t ColumnTiles(int64_t all_columns) const { return (all_columns + columns - 1) / columns; }
+  int64_t RowTiles(int64_t all_rows) const { return DivideUp(all_rows, rows); }
+  int64_t ColumnTiles(int64_t all_columns) const { return DivideUp(all_columns, columns); }
 };
 
 // For `products` results of this size: the largest tile that leaves no multiprocessor idle.

@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "runtime/cuda/nccl/calls.h"
 #include "runtime/cuda/nccl/recoder.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::nccl {
 namespace {
@@ -191,7 +192,7 @@ std::vector<Tensor> TensorsOf(const plan::Instruction& instruction, int64_t rank
       tensor.output_codes +=
           std::ranges::find(collective.moves[move].sends, rank, &Message::peer)->offset * width;
     }
-    scratch_bytes += (tensor.input_count * width + kScratchAlignment - 1) & -kScratchAlignment;
+    scratch_bytes += RoundUp(tensor.input_count * width, kScratchAlignment);
   }
   return tensors;
 }

@@ -2,6 +2,7 @@
 
 #include "absl/strings/substitute.h"
 #include "runtime/cuda/nccl/headers.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::nccl {
 namespace {
@@ -14,7 +15,7 @@ extern "C" __global__ void recode($0* elements, $1* codes, i64 count, int encode
 }
 )";
 
-int64_t Blocks(int64_t count) { return (count + kThreads - 1) / kThreads; }
+int64_t Blocks(int64_t count) { return DivideUp(count, kThreads); }
 
 }  // namespace
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "runtime/cuda/matmul/tile_shape.h"
 #include "runtime/cuda/window/window_headers.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace {

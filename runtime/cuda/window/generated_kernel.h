@@ -14,8 +14,6 @@ namespace apcc::cuda {
 // As in axis.cuh.
 inline constexpr int kWindowThreads = 256;
 
-inline int64_t DivideUp(int64_t n, int64_t k) { return (n + k - 1) / k; }
-
 struct WindowLaunch {
   // A file of this folder, and an instance of its template. That takes the instruction's views, and
   // may name `Shape`, which has:

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "runtime/cuda/matmul/tile_shape.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace {
