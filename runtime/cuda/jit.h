@@ -3,6 +3,7 @@
 #ifndef APCC_RUNTIME_CUDA_JIT_H_
 #define APCC_RUNTIME_CUDA_JIT_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -10,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/kernel_source.h"
@@ -28,6 +30,22 @@ class Function {
     void* addresses[] = {static_cast<void*>(&arguments)..., nullptr};
     return LaunchWith(blocks, stream, addresses);
   }
+  // The same, with `value_of` each of `sources` as the arguments.
+  template <typename Source, typename ValueOf>
+  absl::Status LaunchWithValuesOf(int64_t blocks, CUstream stream,
+                                  const std::vector<Source>& sources, ValueOf value_of) const {
+    constexpr size_t kUsualCount = 32;
+    using Value = std::invoke_result_t<ValueOf, const Source&>;
+    static_assert(std::is_trivially_copyable_v<Value>);
+    absl::InlinedVector<Value, kUsualCount> values(sources.size());
+    absl::InlinedVector<void*, kUsualCount> addresses(sources.size());
+    for (size_t i = 0; i < sources.size(); ++i) {
+      values[i] = value_of(sources[i]);
+      addresses[i] = static_cast<void*>(&values[i]);
+    }
+    return LaunchWith(blocks, stream, addresses.data());
+  }
+
   // The same, with the address of each argument.
   absl::Status LaunchWith(int64_t blocks, CUstream stream, void** addresses) const;
 

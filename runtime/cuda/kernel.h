@@ -5,13 +5,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "ir/plan/rank_program.h"
 #include "runtime/cuda/device.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/driver.h"
 
 namespace apcc::cuda {
@@ -60,9 +60,6 @@ class Kernel {
 };
 
 using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
-
-// The type's name in device_code/types.cuh.
-inline std::string DeviceType(ElementType type) { return TypeName(type); }
 
 }  // namespace apcc::cuda
 

@@ -3,7 +3,7 @@
 // Sizes and strides are constants in the text. Most of a kernel is a template in a .cuh file, and
 // its source only names the arguments:
 //
-//   #include "runtime/cuda/kernels/scan.cuh"
+//   #include "runtime/cuda/indexing/scan.cuh"
 //   struct Shape { static constexpr i64 kRows = 12, kLength = 64; };
 //   extern "C" __global__ void __launch_bounds__(256) scan(const f32* in, f32* out) {
 //     Scan<Shape>(in, out);

@@ -25,14 +25,12 @@ class GeneratedAttention final : public Kernel {
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
   absl::Status Enqueue(const KernelCall& call) const override {
+    const auto address_of = [&](const attention::Operand& operand) {
+      return operand.Address(call);
+    };
     for (const Step& step : steps_) {
-      std::vector<void*> pointers(step.arguments.size());
-      std::vector<void*> addresses(pointers.size());
-      for (size_t i = 0; i < pointers.size(); ++i) {
-        pointers[i] = step.arguments[i].Address(call);
-        addresses[i] = static_cast<void*>(&pointers[i]);
-      }
-      ABSL_RETURN_IF_ERROR(step.function->LaunchWith(step.blocks, call.stream, addresses.data()));
+      ABSL_RETURN_IF_ERROR(
+          step.function->LaunchWithValuesOf(step.blocks, call.stream, step.arguments, address_of));
     }
     return absl::OkStatus();
   }

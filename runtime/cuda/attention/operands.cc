@@ -4,12 +4,12 @@
 #include <utility>
 #include <variant>
 
+#include "runtime/cuda/alignment.h"
 #include "support/rounding.h"
 
 namespace apcc::cuda::attention {
 namespace {
 
-constexpr int kScratchAlignment = 256;
 constexpr int64_t kVectorBytes = 16;
 constexpr double kOverwhelming = -1e30;
 
@@ -36,7 +36,7 @@ int Operand::Lanes() const {
   if (strides.back() != 1) return 1;
   int64_t bits = (kVectorBytes / ByteWidth(type)) | (alignment / ByteWidth(type)) | columns();
   for (size_t d = 0; d + 1 < shape.size(); ++d) bits |= shape[d] > 1 ? strides[d] : 0;
-  return static_cast<int>(bits & -bits);
+  return LowestBit(bits);
 }
 
 void* Operand::Address(const KernelCall& call) const {
@@ -52,11 +52,11 @@ Operand ScratchLayout::Add(ElementType type, const Shape& shape, const std::vect
       strides[d] = std::exchange(elements, elements * shape[d]);
   }
   return {Operand::Home::kScratch, AddBytes(elements * ByteWidth(type)), type, shape, strides,
-          kScratchAlignment};
+          kAllocationAlignment};
 }
 
 int64_t ScratchLayout::AddBytes(int64_t bytes) {
-  return std::exchange(bytes_, bytes_ + RoundUp(bytes, kScratchAlignment));
+  return std::exchange(bytes_, bytes_ + RoundUp(bytes, kAllocationAlignment));
 }
 
 Operands::Operands(const plan::Instruction& instruction, const std::vector<int>& input_alignments,

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/functional/overload.h"
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/attention/attention.h"
 #include "runtime/cuda/fused/fused.h"
 #include "runtime/cuda/indexing/indexing.h"
@@ -14,9 +15,6 @@
 
 namespace apcc::cuda {
 namespace {
-
-// Of the arena itself.
-constexpr int64_t kMaxAlignment = 256;
 
 KernelOr PrepareKernel(const KernelRequest& request) {
   return std::visit<KernelOr>(
@@ -116,9 +114,10 @@ std::vector<int> KernelTasks::Alignments(const std::vector<plan::View>& views) c
   std::vector<int> alignments;
   for (const plan::View& view : views) {
     const plan::Buffer& buffer = buffers_[view.buffer];
-    const int64_t bits = kMaxAlignment | (buffer.offset + view.offset * ByteWidth(view.type)) |
+    const int64_t bits = kAllocationAlignment |
+                         (buffer.offset + view.offset * ByteWidth(view.type)) |
                          (buffer.slots > 1 ? buffer.bytes : 0);
-    alignments.push_back(static_cast<int>(bits & -bits));
+    alignments.push_back(LowestBit(bits));
   }
   return alignments;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/fused/space.h"
 
 namespace apcc::cuda::fused {

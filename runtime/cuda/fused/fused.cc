@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "runtime/cuda/fused/source.h"
 #include "runtime/cuda/fused/steps.h"
 
@@ -29,23 +28,15 @@ class FusedKernel final : public Kernel {
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
   absl::Status Enqueue(const KernelCall& call) const override {
+    const auto address_of = [&](const Place& place) { return AddressOf(place, call); };
     for (const Launch& launch : launches_) {
-      const size_t count = launch.parameters.size();
-      absl::InlinedVector<const std::byte*, kUsualParameters> pointers(count);
-      absl::InlinedVector<void*, kUsualParameters> arguments(count);
-      for (size_t i = 0; i < count; ++i) {
-        pointers[i] = AddressOf(launch.parameters[i], call);
-        arguments[i] = static_cast<void*>(&pointers[i]);
-      }
-      ABSL_RETURN_IF_ERROR(
-          launch.function->LaunchWith(launch.blocks, call.stream, arguments.data()));
+      ABSL_RETURN_IF_ERROR(launch.function->LaunchWithValuesOf(launch.blocks, call.stream,
+                                                               launch.parameters, address_of));
     }
     return absl::OkStatus();
   }
 
  private:
-  static constexpr size_t kUsualParameters = 32;
-
   struct Launch {
     const Function* function = nullptr;
     int64_t blocks = 0;

@@ -86,8 +86,4 @@ void Problem::Prune() {
 
 bool IsReduction(const Node& node) { return node.kind == Node::Kind::kRowReduction; }
 
-ElementType WideType(ElementType type) {
-  return type == proto::F16 || type == proto::BF16 ? proto::F32 : type;
-}
-
 }  // namespace apcc::cuda::fused

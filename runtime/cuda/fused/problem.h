@@ -79,8 +79,6 @@ struct Problem {
 };
 
 bool IsReduction(const Node& node);
-// In which a type's values are summed.
-ElementType WideType(ElementType type);
 
 }  // namespace apcc::cuda::fused
 

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/strings/str_join.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/fused/dataflow.h"
 #include "runtime/cuda/fused/fused_headers.h"
 #include "runtime/cuda/fused/space.h"

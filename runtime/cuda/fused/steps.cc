@@ -5,6 +5,8 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/cuda/alignment.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/fused/dataflow.h"
 #include "runtime/cuda/fused/space.h"
 #include "support/rounding.h"
@@ -12,7 +14,6 @@
 namespace apcc::cuda::fused {
 namespace {
 
-constexpr int kScratchAlignment = 256;
 // Below these, reading across the grain costs less than more kernels do.
 constexpr int64_t kLeastCrossedElements = int64_t{1} << 15;
 constexpr int64_t kLeastCrossedRows = 8;
@@ -146,14 +147,14 @@ class Planner {
                   int64_t parts = 1) {
     Operand operand{{Place::Kind::kScratch, steps_.scratch_bytes},
                     type,
-                    kScratchAlignment,
+                    kAllocationAlignment,
                     Shape(problem.shape.size(), 0)};
     int64_t elements = 1;
     for (int d = dimensions.end; d-- > dimensions.begin; elements *= problem.shape[d]) {
       operand.strides[d] = elements;
     }
     const int64_t bytes = elements * parts * ByteWidth(type);
-    steps_.scratch_bytes += RoundUp(bytes, kScratchAlignment);
+    steps_.scratch_bytes += RoundUp(bytes, kAllocationAlignment);
     return operand;
   }
 

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/fused/space.h"
 
 namespace apcc::cuda::fused {

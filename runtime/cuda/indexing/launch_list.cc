@@ -2,18 +2,16 @@
 
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/indexing/indexing_headers.h"
 #include "runtime/index_error.h"
 #include "support/rounding.h"
 
 namespace apcc::cuda::indexing {
 namespace {
-
-constexpr int64_t kScratchAlignment = 256;
 
 std::string TextOf(const Launch& launch) {
   std::vector<std::string> parameters;
@@ -53,7 +51,7 @@ uint64_t ValueOf(const Argument& argument, const KernelCall& call) {
 int64_t VectorBytes(const std::vector<int64_t>& multiples) {
   int64_t bits = 16;
   for (const int64_t multiple : multiples) bits |= multiple;
-  return bits & -bits;
+  return LowestBit(bits);
 }
 
 std::string UnitType(int64_t bytes) {
@@ -69,7 +67,7 @@ void LaunchList::Add(Launch launch) {
 
 Argument LaunchList::Scratch(const std::string& element, int64_t bytes) {
   const int64_t offset = scratch_bytes_;
-  scratch_bytes_ += RoundUp(bytes, kScratchAlignment);
+  scratch_bytes_ += RoundUp(bytes, kAllocationAlignment);
   return {element + "*", Argument::Kind::kScratch, offset};
 }
 
@@ -79,12 +77,10 @@ Argument LaunchList::IndexFault(ElementType index_type, int64_t rows) {
 }
 
 absl::Status LaunchList::Enqueue(const KernelCall& call) const {
+  const auto value_of = [&](const Argument& argument) { return ValueOf(argument, call); };
   for (const Step& step : steps_) {
-    absl::InlinedVector<uint64_t, 8> values;
-    absl::InlinedVector<void*, 8> addresses;
-    for (const Argument& argument : step.arguments) values.push_back(ValueOf(argument, call));
-    for (uint64_t& value : values) addresses.push_back(&value);
-    ABSL_RETURN_IF_ERROR(step.function->LaunchWith(step.blocks, call.stream, addresses.data()));
+    ABSL_RETURN_IF_ERROR(
+        step.function->LaunchWithValuesOf(step.blocks, call.stream, step.arguments, value_of));
   }
   return absl::OkStatus();
 }

@@ -23,11 +23,6 @@ inline constexpr int64_t kBusyThreads = int64_t{1} << 17;
 int64_t VectorBytes(const std::vector<int64_t>& multiples);
 // A type of that size and alignment.
 std::string UnitType(int64_t bytes);
-// As Wide in device_code/types.cuh.
-inline ElementType WideType(ElementType type) {
-  return type == proto::F16 || type == proto::BF16 ? proto::F32 : type;
-}
-
 // Every parameter is 8 bytes wide.
 struct Argument {
   enum class Kind : uint8_t { kNumber, kInput, kOutput, kScratch, kFault };

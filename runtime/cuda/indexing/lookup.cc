@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/rows.h"
 #include "support/rounding.h"

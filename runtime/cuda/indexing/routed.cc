@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/rows.h"
 #include "runtime/cuda/matmul/tile_shape.h"

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "absl/strings/substitute.h"
+#include "runtime/cuda/device_types.h"
 #include "runtime/cuda/indexing/indexing.h"
 #include "runtime/cuda/indexing/launch_list.h"
 #include "support/rounding.h"

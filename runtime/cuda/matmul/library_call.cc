@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/matmul/cublaslt.h"
 
 namespace apcc::cuda {
@@ -47,7 +48,7 @@ uint32_t AlignmentOf(const Product& product, Product::Operand operand, const Ste
   int64_t strides = product.Pitch(operand);
   for (const Product::Loop& loop : product.batch) strides |= loop.strides[operand];
   const int64_t bits = steps.Alignment(product.places[operand]) | strides * ByteWidth(product.type);
-  return bits & -bits;
+  return LowestBit(bits);
 }
 
 bool AddsLibraryBias(const Product& product, const Steps& steps) {

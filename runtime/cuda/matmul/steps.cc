@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/fused/fused.h"
 #include "support/rounding.h"
 
 namespace apcc::cuda {
 namespace {
-
-constexpr int kScratchAlignment = 256;
 
 std::shared_ptr<const plan::Expression> SumExpression(ElementType type, int terms, bool relu) {
   using Node = plan::Expression::Node;
@@ -36,17 +35,17 @@ Steps::Steps(const KernelRequest& request)
     : device_(request.device), width_(ByteWidth(request.instruction.outputs[0].type)) {
   std::ranges::copy(request.input_alignments, alignments_.begin());
   alignments_[Place::kOutput] = request.output_alignments[0];
-  alignments_[Place::kScratch] = kScratchAlignment;
+  alignments_[Place::kScratch] = kAllocationAlignment;
 }
 
 int Steps::Alignment(const Place& place) const {
   const int64_t bits = alignments_[place.memory] | place.offset * width_;
-  return static_cast<int>(bits & -bits);
+  return LowestBit(bits);
 }
 
 Place Steps::Reserve(int64_t elements) {
   const Place place{Place::kScratch, reserved_bytes_ / width_};
-  reserved_bytes_ += RoundUp(elements * width_, kScratchAlignment);
+  reserved_bytes_ += RoundUp(elements * width_, kAllocationAlignment);
   return place;
 }
 

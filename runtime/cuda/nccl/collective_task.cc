@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/nccl/calls.h"
 #include "runtime/cuda/nccl/recoder.h"
 #include "support/rounding.h"
@@ -15,8 +16,6 @@ namespace apcc::cuda::nccl {
 namespace {
 
 using Kind = Call::Kind;
-
-constexpr int64_t kScratchAlignment = 256;
 
 // Of a type that needs no Recoder.
 ncclDataType_t ReducedType(ElementType type) {
@@ -192,7 +191,7 @@ std::vector<Tensor> TensorsOf(const plan::Instruction& instruction, int64_t rank
       tensor.output_codes +=
           std::ranges::find(collective.moves[move].sends, rank, &Message::peer)->offset * width;
     }
-    scratch_bytes += RoundUp(tensor.input_count * width, kScratchAlignment);
+    scratch_bytes += RoundUp(tensor.input_count * width, kAllocationAlignment);
   }
   return tensors;
 }
