@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/crc/crc32c.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "runtime/checksum.h"
 #include "runtime/data_files.h"
 #include "runtime/index_error.h"
 #include "support/names/names.h"
@@ -182,10 +182,9 @@ std::string DataFile::Sample() const {
 std::string DataFile::Identity() const {
   std::map<std::string, std::string> by_name;
   for (const DataColumn& column : columns_) {
-    const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(column.Sample()));
-    by_name[column.input().name] = absl::StrCat(
-        column.rows(), column.rows() == 1 ? " row of " : " rows of ", Quoted(column.input().name),
-        " (checksum ", absl::Hex(checksum, absl::kZeroPad8), ")");
+    by_name[column.input().name] =
+        absl::StrCat(column.rows(), column.rows() == 1 ? " row of " : " rows of ",
+                     Quoted(column.input().name), " (checksum ", Checksum(column.Sample()), ")");
   }
   return absl::StrJoin(by_name, ", ",
                        [](std::string* out, const auto& entry) { *out += entry.second; });

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "runtime/checksum.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/plan_tensors.h"
@@ -28,7 +29,7 @@ std::string HashOf(const plan::Plan& plan) {
     // It was read from such bytes, so it is not too large.
     std::ignore = plan.message().SerializeToCodedStream(&coded);
   }
-  return launch::Checksum(bytes);
+  return Checksum(bytes);
 }
 
 }  // namespace
@@ -54,7 +55,7 @@ std::string SampleStartingValues(const plan::Plan& plan, const Initializers& ini
           initializers[i]->Read(first, absl::MakeSpan(space.data(), count * ByteWidth(spec.type)));
     }
   }
-  return launch::Checksum(samples);
+  return Checksum(samples);
 }
 
 absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job,

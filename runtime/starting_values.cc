@@ -24,11 +24,7 @@ std::vector<std::string> WeightNames(const plan::Plan& plan) {
 
 // What this process holds of a tensor, if anything.
 std::optional<Region> OwnPart(const Sharding& sharding, const launch::Job* job) {
-  if (job == nullptr) {
-    Region whole;
-    for (int64_t size : sharding.shape()) whole.push_back({Run{0, size}});
-    return whole;
-  }
+  if (job == nullptr) return WholeRegion(sharding.shape());
   if (!sharding.mesh.Contains(job->rank())) return std::nullopt;
   return ShardRegion(sharding, sharding.mesh.CoordinatesOf(job->rank()));
 }

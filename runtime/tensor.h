@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "ir/layout/element_type.h"
+#include "ir/layout/region.h"
 
 namespace apcc::runtime {
 
@@ -35,6 +36,12 @@ struct Tensor {
 
   TensorView view() const { return {type, shape, bytes}; }
 };
+
+inline Region WholeRegion(const Shape& shape) {
+  Region region;
+  for (int64_t size : shape) region.push_back({Run{0, size}});
+  return region;
+}
 
 }  // namespace apcc::runtime
 

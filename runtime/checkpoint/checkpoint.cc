@@ -113,9 +113,7 @@ absl::StatusOr<int> Merge(const Checkpoint& checkpoint, const std::string& path,
   std::vector<runtime::TensorSpec> specs;
   std::vector<const proto::StoredTensor*> sources;
   for (const proto::StoredTensor& tensor : checkpoint.index().tensors()) {
-    const bool is_weight = tensor.role() == proto::StoredTensor::PARAMETER ||
-                           tensor.role() == proto::StoredTensor::BUFFER;
-    if (!is_weight || (only_trained && !tensor.trained())) continue;
+    if (!IsWeight(tensor) || (only_trained && !tensor.trained())) continue;
     std::vector<std::string> names = {std::string(tensor.name())};
     names.insert(names.end(), tensor.aliases().begin(), tensor.aliases().end());
     for (const std::string& name : names) {
@@ -124,7 +122,7 @@ absl::StatusOr<int> Merge(const Checkpoint& checkpoint, const std::string& path,
     }
   }
   ABSL_RETURN_IF_ERROR(runtime::WriteSafetensors(path, specs, [&](int entry) {
-    return checkpoint.Read(*sources[entry], WholeRegion(specs[entry].shape));
+    return checkpoint.Read(*sources[entry], runtime::WholeRegion(specs[entry].shape));
   }));
   return specs.size();
 }

@@ -109,6 +109,11 @@ uint32_t Checksum(std::string_view bytes) {
   return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
 }
 
+bool IsWeight(const proto::StoredTensor& tensor) {
+  return tensor.role() == proto::StoredTensor::PARAMETER ||
+         tensor.role() == proto::StoredTensor::BUFFER;
+}
+
 runtime::TensorSpec SpecOf(const proto::StoredTensor& tensor) {
   return {
       std::string(tensor.name()), tensor.type(), {tensor.shape().begin(), tensor.shape().end()}};
@@ -137,12 +142,6 @@ Shape ShapeOf(const Region& region) {
   Shape shape;
   for (const std::vector<Run>& runs : region) shape.push_back(RegionElements({runs}));
   return shape;
-}
-
-Region WholeRegion(const Shape& shape) {
-  Region region;
-  for (int64_t size : shape) region.push_back({Run{0, size}});
-  return region;
 }
 
 absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {

@@ -37,7 +37,7 @@ class RestoreTask final : public runtime::Task {
     const runtime::TensorSpec local{std::string(tensor_.name()), type_, ShapeOf(shard_)};
     auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
     return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
-                                 local, WholeRegion(local.shape), backend_)
+                                 local, runtime::WholeRegion(local.shape), backend_)
         ->Issue(operands, stream);
   }
 
@@ -48,10 +48,6 @@ class RestoreTask final : public runtime::Task {
   Region shard_;
   runtime::Backend& backend_;
 };
-
-bool IsWeight(const Stored& tensor) {
-  return tensor.role() == Stored::PARAMETER || tensor.role() == Stored::BUFFER;
-}
 
 }  // namespace
 

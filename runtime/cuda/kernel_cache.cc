@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <system_error>
 
-#include "absl/crc/crc32c.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "runtime/checksum.h"
 #include "support/file.h"
 
 namespace apcc::cuda {
@@ -14,11 +14,6 @@ namespace {
 
 // A file is the key, a zero byte, the code's checksum and the code.
 constexpr size_t kChecksumDigits = 8;
-
-std::string Checksum(std::string_view bytes) {
-  return absl::StrCat(
-      absl::Hex(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), absl::kZeroPad8));
-}
 
 std::string Heading(std::string_view key) { return std::string(key) + '\0'; }
 
@@ -43,7 +38,7 @@ std::optional<std::string> KernelCache::Find(std::string_view key) const {
     return std::nullopt;
   }
   const std::string_view code = rest.substr(kChecksumDigits);
-  if (!rest.starts_with(Checksum(code))) return std::nullopt;
+  if (!rest.starts_with(runtime::Checksum(code))) return std::nullopt;
   return std::string(code);
 }
 
@@ -52,11 +47,12 @@ absl::Status KernelCache::Store(std::string_view key, std::string_view code) con
   // If this fails, so does the write, which says why.
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
-  return WriteFileAtomically(PathOf(key), absl::StrCat(Heading(key), Checksum(code), code));
+  return WriteFileAtomically(PathOf(key),
+                             absl::StrCat(Heading(key), runtime::Checksum(code), code));
 }
 
 std::string KernelCache::PathOf(std::string_view key) const {
-  return absl::StrCat(folder_, "/", Checksum(key), "-", key.size());
+  return absl::StrCat(folder_, "/", runtime::Checksum(key), "-", key.size());
 }
 
 }  // namespace apcc::cuda

@@ -8,7 +8,6 @@
 #include <map>
 #include <utility>
 
-#include "absl/crc/crc32c.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/launch/diagnosis.h"
@@ -32,11 +31,6 @@ absl::Status Compare(absl::Span<const Fact> facts, const std::vector<std::string
 }
 
 }  // namespace
-
-std::string Checksum(std::string_view bytes) {
-  return absl::StrCat(
-      absl::Hex(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), absl::kZeroPad8));
-}
 
 absl::Status Job::FailAll(absl::Status cause) const {
   peers.Fail(cause);

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "runtime/checksum.h"
 #include "runtime/launch/control_plane.h"
 #include "runtime/launch/identity.h"
 #include "runtime/mpi/mpi.h"
@@ -22,8 +23,8 @@ struct Fact {
   std::string value;
 };
 
-// Eight hex digits, the same on every machine. It notices accidents, not forgeries.
-std::string Checksum(std::string_view bytes);
+// For the value of a fact that is long.
+using runtime::Checksum;
 
 struct Job {
   Identity identity;
