@@ -12,7 +12,6 @@
 #include "absl/types/span.h"
 #include "ir/layout/region.h"
 #include "proto/tensor.pb.h"
-#include "runtime/backend.h"
 #include "runtime/tensor.h"
 #include "support/file.h"
 
@@ -47,11 +46,6 @@ std::shared_ptr<const Initializer> MappedInitializer(ElementType type, std::stri
 absl::StatusOr<std::shared_ptr<const Initializer>> InitializerFromSource(
     const TensorSpec& tensor, const proto::TensorSource& source, uint64_t seed,
     const std::string& fallback_folder);
-
-// A task that fills its one dense output, on `backend`, with the `shard` of the tensor. It fails
-// on a value that overflows.
-std::unique_ptr<Task> MakeLoadTask(std::shared_ptr<const Initializer> initializer,
-                                   TensorSpec tensor, Region shard, Backend& backend);
 
 }  // namespace apcc::runtime
 

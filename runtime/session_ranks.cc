@@ -12,6 +12,7 @@
 #include "runtime/initializer.h"
 #include "runtime/job_rank.h"
 #include "runtime/launch/resources.h"
+#include "runtime/load_task.h"
 #include "runtime/local_ranks.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/starting_values.h"

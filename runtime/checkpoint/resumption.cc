@@ -11,6 +11,7 @@
 #include "runtime/checkpoint/notes.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
+#include "runtime/load_task.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
 #include "support/names/names.h"
