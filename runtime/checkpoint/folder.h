@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "proto/checkpoint.pb.h"
-#include "runtime/launch/socket.h"
+#include "runtime/launch/descriptor.h"
 
 namespace apcc::checkpoint {
 

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "runtime/launch/socket.h"
+#include "runtime/launch/descriptor.h"
 
 namespace apcc::launch {
 

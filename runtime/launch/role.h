@@ -77,6 +77,9 @@ class Role {
 };
 
 std::unique_ptr<Role> MakeHub(Descriptor listener, Shared& shared);
+// On a connection over which the hub has welcomed this rank.
+std::unique_ptr<Role> MakeMember(Connection hub, std::string hub_process, Shared& shared);
+
 // Tries all of the hub's `hosts` at once, again and again until the timeout.
 absl::StatusOr<std::unique_ptr<Role>> JoinHub(const std::vector<std::string>& hosts, int port,
                                               Shared& shared);

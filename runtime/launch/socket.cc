@@ -5,7 +5,6 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -34,10 +33,6 @@ bool BindAndListen(const Descriptor& socket, const SocketAddress& address) {
 }
 
 }  // namespace
-
-Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
 
 absl::StatusOr<Descriptor> Listen(bool loopback_only, int port) {
   if (!loopback_only) {
