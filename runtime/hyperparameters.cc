@@ -5,9 +5,9 @@
 #include <optional>
 #include <string_view>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "ir/plan/training_names.h"
+#include "runtime/invalid.h"
 
 namespace apcc::runtime {
 namespace {
@@ -30,11 +30,6 @@ std::array<Setting, 4> SettingsOf(const Hyperparameters& given) {
        {"--warmup-steps", plan::kWarmupStepsSuffix, given.warmup_steps, kLargest, "--warmup-steps"},
        {"--total-steps", plan::kTotalStepsSuffix, given.total_steps, kLargest, kDecay},
        {"--final-lr-ratio", plan::kFinalRatioSuffix, given.final_lr_ratio, 1, kDecay}}};
-}
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
 }  // namespace

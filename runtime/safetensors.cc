@@ -12,6 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "runtime/invalid.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"
@@ -32,11 +33,6 @@ constexpr std::string_view kMetadata = "__metadata__";
 constexpr auto kForeignTypes =
     std::to_array<std::string_view>({"C64", "F4", "F6_E2M3", "F6_E3M2", "F8_E4M3", "F8_E4M3FNUZ",
                                      "F8_E5M2", "F8_E5M2FNUZ", "F8_E8M0"});
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 // The list of sizes under `key`, if there is one.
 std::optional<Shape> Sizes(const Json& entry, std::string_view key) {
