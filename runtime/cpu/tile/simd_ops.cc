@@ -189,8 +189,9 @@ TileOp IntegerFunction(proto::ScalarFunction function) {
 
 float SumOfRun(const float* in, int64_t count) {
   constexpr FloatTag kTag;
-  std::array<Floats, kUnroll> sums;
-  sums.fill(Splat(0));
+  // No std::array: its constructor lacks the instruction set, which that of NEON's vectors needs.
+  Floats sums[kUnroll];
+  for (Floats& part : sums) part = Splat(0);
   int64_t i = 0;
   for (; i + kBlock <= count; i += kBlock) {
     HWY_UNROLL(4)

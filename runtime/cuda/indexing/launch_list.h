@@ -23,6 +23,7 @@ inline constexpr int64_t kBusyThreads = int64_t{1} << 17;
 int64_t VectorBytes(const std::vector<int64_t>& multiples);
 // A type of that size and alignment.
 std::string UnitType(int64_t bytes);
+
 // Every parameter is 8 bytes wide.
 struct Argument {
   enum class Kind : uint8_t { kNumber, kInput, kOutput, kScratch, kFault };
