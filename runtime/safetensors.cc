@@ -12,9 +12,11 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "runtime/invalid.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"
+#include "support/rounding.h"
 
 namespace apcc::runtime {
 namespace {
@@ -31,11 +33,6 @@ constexpr std::string_view kMetadata = "__metadata__";
 constexpr auto kForeignTypes =
     std::to_array<std::string_view>({"C64", "F4", "F6_E2M3", "F6_E3M2", "F8_E4M3", "F8_E4M3FNUZ",
                                      "F8_E5M2", "F8_E5M2FNUZ", "F8_E8M0"});
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 // The list of sizes under `key`, if there is one.
 std::optional<Shape> Sizes(const Json& entry, std::string_view key) {
@@ -174,7 +171,7 @@ absl::StatusOr<std::string> EncodeHeader(absl::Span<const TensorSpec> tensors,
     offset += tensor.bytes();
   }
   std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
-  text.resize((text.size() + kLengthBytes - 1) / kLengthBytes * kLengthBytes, ' ');
+  text.resize(RoundUp(std::ssize(text), kLengthBytes), ' ');
   const uint64_t length = text.size();
   return std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + text;
 }

@@ -11,6 +11,7 @@
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
+#include "support/rounding.h"
 
 namespace apcc::checkpoint {
 namespace {
@@ -64,7 +65,7 @@ bool IsSound(const proto::Checkpoint& index, const proto::StoredTensor& tensor,
     const int64_t bytes = RegionElements(RegionOf(piece)) * width;
     if (bytes > missing || bytes > unclaimed[piece.file()] || piece.offset() < 0 ||
         bytes > file.bytes() - file.header_bytes() - piece.offset() ||
-        piece.checksums_size() != (bytes - 1) / index.block_bytes() + 1) {
+        piece.checksums_size() != DivideUp(bytes, index.block_bytes())) {
       return false;
     }
     missing -= bytes;
@@ -108,6 +109,11 @@ uint32_t Checksum(std::string_view bytes) {
   return static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
 }
 
+bool IsWeight(const proto::StoredTensor& tensor) {
+  return tensor.role() == proto::StoredTensor::PARAMETER ||
+         tensor.role() == proto::StoredTensor::BUFFER;
+}
+
 runtime::TensorSpec SpecOf(const proto::StoredTensor& tensor) {
   return {
       std::string(tensor.name()), tensor.type(), {tensor.shape().begin(), tensor.shape().end()}};
@@ -136,12 +142,6 @@ Shape ShapeOf(const Region& region) {
   Shape shape;
   for (const std::vector<Run>& runs : region) shape.push_back(RegionElements({runs}));
   return shape;
-}
-
-Region WholeRegion(const Shape& shape) {
-  Region region;
-  for (int64_t size : shape) region.push_back({Run{0, size}});
-  return region;
 }
 
 absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {

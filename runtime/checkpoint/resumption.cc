@@ -11,9 +11,11 @@
 #include "runtime/checkpoint/notes.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
+#include "runtime/load_task.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
 #include "support/names/names.h"
+#include "support/rounding.h"
 
 namespace apcc::checkpoint {
 namespace {
@@ -36,7 +38,7 @@ class RestoreTask final : public runtime::Task {
     const runtime::TensorSpec local{std::string(tensor_.name()), type_, ShapeOf(shard_)};
     auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
     return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
-                                 local, WholeRegion(local.shape), backend_)
+                                 local, runtime::WholeRegion(local.shape), backend_)
         ->Issue(operands, stream);
   }
 
@@ -47,10 +49,6 @@ class RestoreTask final : public runtime::Task {
   Region shard_;
   runtime::Backend& backend_;
 };
-
-bool IsWeight(const Stored& tensor) {
-  return tensor.role() == Stored::PARAMETER || tensor.role() == Stored::BUFFER;
-}
 
 }  // namespace
 
@@ -72,7 +70,7 @@ Position Resumption::position() const {
   const proto::Checkpoint& index = checkpoint_.index();
   Position position{index.step(), index.next_batch(), index.seed(), index.shuffled(), data_, lr_};
   if (const int64_t rows = BatchSizeOf(plan_); rows > 0 && index.batch_size() > 0) {
-    position.batch = (index.next_batch() * index.batch_size() + rows - 1) / rows;
+    position.batch = DivideUp(index.next_batch() * index.batch_size(), rows);
   }
   return position;
 }

@@ -19,15 +19,10 @@ inline constexpr int kItemsPerThread = 4;
 // GPU.
 inline constexpr int64_t kBusyThreads = int64_t{1} << 17;
 
-inline int64_t Pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 // The largest power of two, up to 16, that divides all.
 int64_t VectorBytes(const std::vector<int64_t>& multiples);
 // A type of that size and alignment.
 std::string UnitType(int64_t bytes);
-// As Wide in device_code/types.cuh.
-inline ElementType WideType(ElementType type) {
-  return type == proto::F16 || type == proto::BF16 ? proto::F32 : type;
-}
 
 // Every parameter is 8 bytes wide.
 struct Argument {

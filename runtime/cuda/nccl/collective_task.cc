@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "runtime/cuda/alignment.h"
 #include "runtime/cuda/nccl/calls.h"
 #include "runtime/cuda/nccl/recoder.h"
+#include "support/rounding.h"
 
 namespace apcc::cuda::nccl {
 namespace {
 
 using Kind = Call::Kind;
-
-constexpr int64_t kScratchAlignment = 256;
 
 // Of a type that needs no Recoder.
 ncclDataType_t ReducedType(ElementType type) {
@@ -191,7 +191,7 @@ std::vector<Tensor> TensorsOf(const plan::Instruction& instruction, int64_t rank
       tensor.output_codes +=
           std::ranges::find(collective.moves[move].sends, rank, &Message::peer)->offset * width;
     }
-    scratch_bytes += (tensor.input_count * width + kScratchAlignment - 1) & -kScratchAlignment;
+    scratch_bytes += RoundUp(tensor.input_count * width, kAllocationAlignment);
   }
   return tensors;
 }
