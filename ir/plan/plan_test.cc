@@ -112,6 +112,23 @@ TEST(PlanTest, SpecializesBlocksAndMessages) {
   EXPECT_THAT(std::get<Collective>(send.operation).moves[0].receives, IsEmpty());
 }
 
+TEST(PlanTest, EqualReblocksShareTheirBlocks) {
+  PlanBuilder b("x=2");
+  const Value whole = b.Input("whole", "[2,5]");
+  b.Reblock(proto::Reblock::SLICE, whole, b.Output("columns", "[2,5{x}]"));
+  b.Reblock(proto::Reblock::SLICE, whole, b.Output("rows", "[2{x},5]"));
+  b.Reblock(proto::Reblock::SLICE, whole, b.Output("columns again", "[2,5{x}]"));
+  const std::vector<Instruction> code = b.Build().Specialize(1)->sections[0].instructions;
+  const auto& columns = std::get<Reblock>(code[0].operation).blocks;
+  EXPECT_THAT(std::get<Reblock>(code[1].operation).blocks, ElementsAre(Region{{{1, 1}}, {{0, 5}}}));
+  SharedList<Region> again = std::get<Reblock>(code[2].operation).blocks;
+  EXPECT_EQ(again.data(), columns.data());
+
+  again.push_back({});
+  EXPECT_EQ(again.size(), 2);
+  EXPECT_THAT(columns, ElementsAre(Region{{{0, 2}}, {{3, 2}}}));
+}
+
 TEST(PlanTest, AShiftReceivesFromALaterRank) {
   PlanBuilder b("x=2,y=3");
   b.Collective(proto::PERMUTE, 0, "y", {b.Input("in", "[6{y}]")}, {b.Output("out", "[6{y}]")})

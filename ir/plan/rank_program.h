@@ -18,6 +18,7 @@
 #include "ir/layout/sharding.h"
 #include "ir/layout/transfer.h"
 #include "ir/layout/window.h"
+#include "ir/plan/shared_list.h"
 
 namespace apcc::plan {
 
@@ -159,34 +160,10 @@ struct Reblock {
   enum class Kind : uint8_t { kSlice, kSplit, kConcat };
   Kind kind = Kind::kSlice;
   Shape shard_shape;
-  std::vector<Region> blocks;
+  SharedList<Region> blocks;
 };
 
-// Immutable, and shared among copies: a list is as long as its group, and a model's layers repeat
-// the same few.
-class MessageList {
- public:
-  using value_type = Message;
-  using const_iterator = absl::Span<const Message>::const_iterator;
-
-  MessageList() = default;
-  // NOLINTBEGIN(google-explicit-constructor): it stands in for a vector.
-  MessageList(std::vector<Message> messages)
-      : messages_(std::make_shared<const std::vector<Message>>(std::move(messages))) {}
-  operator const std::vector<Message>&() const { return *messages_; }
-  // NOLINTEND(google-explicit-constructor)
-
-  const Message* data() const { return messages_->data(); }
-  size_t size() const { return messages_->size(); }
-  bool empty() const { return messages_->empty(); }
-  const_iterator begin() const { return data(); }
-  const_iterator end() const { return data() + size(); }
-  const Message& operator[](size_t i) const { return (*messages_)[i]; }
-
- private:
-  std::shared_ptr<const std::vector<Message>> messages_ =
-      std::make_shared<const std::vector<Message>>();
-};
+using MessageList = SharedList<Message>;
 
 struct Collective {
   // What one tensor puts on the wire. Offsets count from the start of its input or output view.

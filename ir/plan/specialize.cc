@@ -97,7 +97,7 @@ class Specializer {
     return {load.tensor(), IndexAlong(At(mesh), *AxesFromProto(load.first_along(), mesh)) == 0};
   }
 
-  Reblock ReblockOf(const proto::Reblock& message) const {
+  Reblock MakeReblock(const proto::Reblock& message) const {
     const Sharding& own = tables_.shardings[message.own()];
     const Sharding& other = tables_.shardings[message.other()];
     Reblock reblock{.shard_shape = own.LocalShape(At(own.mesh))};
@@ -114,6 +114,14 @@ class Specializer {
       reblock.blocks.push_back(std::move(block.region));
     }
     return reblock;
+  }
+
+  // A split or a concat has a block for each rank of a group, and a model's layers repeat them.
+  const Reblock& ReblockOf(const proto::Reblock& message) {
+    const auto [entry, is_new] =
+        reblocks_.try_emplace({message.kind(), message.own(), message.other()});
+    if (is_new) entry->second = MakeReblock(message);
+    return entry->second;
   }
 
   // Virtual stages have the same layouts on other meshes of the same ranks.
@@ -236,6 +244,7 @@ class Specializer {
   const PlanTables& tables_;
   int64_t rank_;
   std::vector<int64_t> extents_;
+  std::map<std::tuple<proto::Reblock::Kind, int, int>, Reblock> reblocks_;
   std::map<std::tuple<proto::CollectiveKind, int, int, int, Axes>, Collective::Move> moves_;
   absl::flat_hash_map<std::tuple<Dims, Dims, Axes, Coordinates, std::vector<int64_t>>, MessageList>
       group_blocks_;
