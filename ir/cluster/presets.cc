@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "ir/cluster/cluster.h"
 #include "proto/cluster.pb.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -172,7 +173,7 @@ absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
   }
   int64_t per_node = std::clamp<int64_t>(
       ranks, 1, figures->architecture == nullptr ? Mesh::kMaxRanks : kGpusPerNode);
-  int64_t nodes = (std::max<int64_t>(ranks, 1) - 1) / per_node + 1;
+  int64_t nodes = DivideUp(std::max<int64_t>(ranks, 1), per_node);
   if (name != text) {
     const std::vector<std::string_view> sizes = absl::StrSplit(text.substr(name.size() + 1), 'x');
     if (sizes.size() != 2 || !absl::SimpleAtoi(sizes[0], &nodes) ||

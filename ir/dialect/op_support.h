@@ -3,7 +3,6 @@
 #define APCC_IR_DIALECT_OP_SUPPORT_H_
 
 #include <cmath>
-#include <limits>
 
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -68,15 +67,8 @@ inline SmallVector<int64_t> InverseOrder(ArrayRef<int64_t> order) {
   return inverse;
 }
 
-// The maximum of no values, in each element of `value`.
 inline HostTensor LowestLike(Value value) {
-  HostTensor tensor = ZerosLike(value);
-  llvm::fill(tensor.floats, -std::numeric_limits<double>::infinity());
-  if (!IsUnsigned(tensor.type) && tensor.type != proto::BOOL) {
-    llvm::fill(tensor.ints,
-               std::numeric_limits<int64_t>::min() >> (64 - 8 * ByteWidth(tensor.type)));
-  }
-  return tensor;
+  return HostTensor::Lowest(ElementTypeOf(value), ShapeOf(value));
 }
 
 // a[i] > b[j], where NaN is larger than any number.

@@ -1,5 +1,8 @@
 #include "ir/layout/host_tensor.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace apcc {
 
 HostTensor HostTensor::Zeros(ElementType type, absl::Span<const int64_t> shape) {
@@ -8,6 +11,16 @@ HostTensor HostTensor::Zeros(ElementType type, absl::Span<const int64_t> shape) 
     tensor.floats.resize(tensor.size());
   } else {
     tensor.ints.resize(tensor.size());
+  }
+  return tensor;
+}
+
+HostTensor HostTensor::Lowest(ElementType type, absl::Span<const int64_t> shape) {
+  HostTensor tensor = Zeros(type, shape);
+  std::ranges::fill(tensor.floats, -std::numeric_limits<double>::infinity());
+  if (!IsUnsigned(type) && type != proto::BOOL) {
+    std::ranges::fill(tensor.ints,
+                      std::numeric_limits<int64_t>::min() >> (64 - 8 * ByteWidth(type)));
   }
   return tensor;
 }

@@ -21,6 +21,8 @@ struct HostTensor {
   std::vector<int64_t> ints;
 
   static HostTensor Zeros(ElementType type, absl::Span<const int64_t> shape);
+  // Each element is the maximum of no values.
+  static HostTensor Lowest(ElementType type, absl::Span<const int64_t> shape);
   // `bytes` holds every element, or one that fills the tensor.
   static HostTensor FromBytes(ElementType type, absl::Span<const int64_t> shape,
                               std::string_view bytes);

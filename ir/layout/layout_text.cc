@@ -112,14 +112,16 @@ std::string FormatAxes(const Mesh& mesh, absl::Span<const AxisRef> axes) {
       axes, "+", [&](std::string* out, const AxisRef& ref) { out->append(FormatAxis(mesh, ref)); });
 }
 
-std::string FormatSharding(const Sharding& sharding) {
-  auto factor_text = [&](std::string* out, const Factor& factor) {
+std::string FormatDimLayout(const Mesh& mesh, const DimLayout& dim) {
+  return absl::StrJoin(dim.factors(), "*", [&](std::string* out, const Factor& factor) {
     absl::StrAppend(out, factor.size);
-    if (factor.axes.empty()) return;
-    absl::StrAppend(out, "{", FormatAxes(sharding.mesh, factor.axes), "}");
-  };
+    if (!factor.axes.empty()) absl::StrAppend(out, "{", FormatAxes(mesh, factor.axes), "}");
+  });
+}
+
+std::string FormatSharding(const Sharding& sharding) {
   auto dim_text = [&](std::string* out, const DimLayout& dim) {
-    out->append(absl::StrJoin(dim.factors(), "*", factor_text));
+    out->append(FormatDimLayout(sharding.mesh, dim));
   };
   std::string text = absl::StrCat("[", absl::StrJoin(sharding.dims, ", ", dim_text), "]");
   if (!sharding.partial.empty()) {

@@ -36,6 +36,7 @@ std::string FormatMeshAxes(const Mesh& mesh);
 std::string FormatAxis(const Mesh& mesh, const AxisRef& ref);
 // "dp+tp".
 std::string FormatAxes(const Mesh& mesh, absl::Span<const AxisRef> axes);
+std::string FormatDimLayout(const Mesh& mesh, const DimLayout& dim);
 std::string FormatSharding(const Sharding& sharding);
 
 absl::StatusOr<std::vector<Mesh::Axis>> ParseMeshAxes(std::string_view text);

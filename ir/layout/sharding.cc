@@ -4,11 +4,10 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
-
-int64_t CeilDiv(int64_t n, int64_t k) { return n / k + (n % k != 0 ? 1 : 0); }
 
 // Drops axes of size 1, and rejoins neighbouring parts of an axis where they cut the same chunks.
 Axes SimplifiedAxes(const Factor& factor) {
@@ -42,7 +41,7 @@ std::pair<Factor, Factor> SplitFactor(const Factor& factor, int64_t outer_size) 
       left = 1;
     } else {
       outer.axes.push_back(ref);
-      left = CeilDiv(left, ref.size);
+      left = DivideUp(left, ref.size);
     }
   }
   return {outer, inner};
@@ -53,14 +52,14 @@ std::pair<Factor, Factor> SplitFactor(const Factor& factor, int64_t outer_size) 
 Run Factor::Chunk(const Coordinates& at) const {
   Run run{0, size};
   for (const AxisRef& ref : axes) {
-    const int64_t chunk = CeilDiv(run.length, ref.size);
+    const int64_t chunk = DivideUp(run.length, ref.size);
     const int64_t skipped = std::min(run.length, chunk * CoordinateOn(at, ref));
     run = {run.start + skipped, std::min(chunk, run.length - skipped)};
   }
   return run;
 }
 
-int64_t Factor::LargestChunk() const { return CeilDiv(size, GroupSize(axes)); }
+int64_t Factor::LargestChunk() const { return DivideUp(size, GroupSize(axes)); }
 
 DimLayout::DimLayout(absl::Span<const Factor> factors) {
   for (const Factor& given : factors) {

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 
 namespace apcc::plan {
 namespace {
@@ -17,7 +18,7 @@ constexpr int64_t kAlignment = 256;
 
 int64_t AlignedEnd(const proto::Buffer& buffer) {
   const int64_t end = buffer.offset() + buffer.bytes() * std::max(buffer.slots(), 1);
-  return (end + kAlignment - 1) / kAlignment * kAlignment;
+  return RoundUp(end, kAlignment);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "ir/plan/plan_tables.h"
+#include "support/rounding.h"
 
 namespace apcc::plan {
 
@@ -25,7 +26,7 @@ absl::Status Stacking::Check(const proto::Tensor& tensor, const Shape& held) {
   const int dimension = tensor.microbatches().dimension();
   const int64_t rows = tensor.microbatches().size();
   ABSL_RETURN_IF_ERROR(CheckIndex(dimension, std::ssize(held) - 1, "dimension"));
-  if (rows < 1 || held.front() < 1 || held[dimension + 1] != (rows - 1) / held.front() + 1) {
+  if (rows < 1 || held.front() < 1 || held[dimension + 1] != DivideUp(rows, held.front())) {
     return Malformed(held.front(), " micro-batches of ", held[dimension + 1], " rows do not make ",
                      rows);
   }

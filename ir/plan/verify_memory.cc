@@ -28,6 +28,7 @@
 #include "ir/plan/verifier_rules.h"
 #include "ir/plan/written_pieces.h"
 #include "support/names/names.h"
+#include "support/rounding.h"
 
 namespace apcc::plan {
 namespace {
@@ -262,7 +263,7 @@ class MemoryVerifier {
     const int64_t base = victim.OffsetFor(range.owner.second);
     const int64_t width = ByteWidth(victim.type);
     Contents& contents = ContentsOf(range.owner);
-    if (contents.pieces.Drop((begin - base) / width, (range.end - base + width - 1) / width)) {
+    if (contents.pieces.Drop((begin - base) / width, DivideUp(range.end - base, width))) {
       contents.lost_to = {now_, buffer};
     }
     return absl::OkStatus();

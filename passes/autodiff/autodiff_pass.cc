@@ -8,6 +8,7 @@
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
+#include "passes/support/op_kinds.h"
 #include "passes/weights/gradient_path.h"
 
 namespace apcc {
@@ -16,11 +17,6 @@ namespace apcc {
 #include "passes/passes.h.inc"
 
 namespace {
-
-bool IsParameter(Operation& op) {
-  auto state = llvm::dyn_cast<StateOp>(op);
-  return state && state.getRole() == "parameter";
-}
 
 // The floats that depend on a trained parameter.
 llvm::DenseSet<Value> FindActive(mlir::Block& body) {
@@ -125,7 +121,7 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
       b.set_location(op->getLoc());
       Value gradient =
           found == terms.end() ? b.SplatLike(op->getResult(0), 0) : Total(b, found->second);
-      if (IsParameter(*op)) gradients.emplace_back(op->getResult(0), gradient);
+      if (IsParameter(op)) gradients.emplace_back(op->getResult(0), gradient);
       for (mlir::OpOperand& operand : op->getOpOperands()) {
         if (!active.contains(operand.get())) continue;
         if (Value term = Differentiate(b, op, gradient, operand.getOperandNumber())) {

@@ -1,6 +1,7 @@
 #include "passes/autodiff/trained.h"
 
 #include "llvm/ADT/DenseSet.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -14,7 +15,7 @@ void MarkTrained(ProgramOp program) {
     for (Value operand : op.getOperands()) {
       if (IsFloat(ElementTypeOf(operand))) reached.insert(operand.getDefiningOp());
     }
-    if (auto state = llvm::dyn_cast<StateOp>(op); state && state.getRole() == "parameter") {
+    if (IsParameter(&op)) {
       op.setDiscardableAttr(kTrainedAttr, mlir::UnitAttr::get(op.getContext()));
     }
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -37,7 +38,7 @@ ForwardPass::ForwardPass(ProgramOp program) {
   for (Operation& op : *program.getBody()) {
     if (&op == backward) break;
     Facts facts{.place = static_cast<int>(ops_.size()), .from_input = llvm::isa<InputOp>(op)};
-    if (auto state = llvm::dyn_cast<StateOp>(op); state && state.getRole() == "parameter") {
+    if (IsParameter(&op)) {
       facts.from_parameter = true;
       facts.parameter = facts.place;
     }

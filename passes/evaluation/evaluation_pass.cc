@@ -9,6 +9,7 @@
 #include "passes/evaluation/random_masks.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -81,7 +82,7 @@ void RemarkOnBuffers(ProgramOp program) {
     while (llvm::isa<ReshardOp>(update)) update = update->getOperand(0).getDefiningOp();
     if (!needed.contains(state)) {
       if (state.getName().ends_with("running_mean")) unread_means.push_back(state.getName().str());
-    } else if (needed.contains(update) && !llvm::isa<StateOp, InputOp, ConstantOp>(update)) {
+    } else if (needed.contains(update) && !IsSource(update)) {
       read_updated.push_back(state.getName().str());
     }
   }
@@ -106,23 +107,18 @@ void EraseUnusedCounters(ProgramOp program) {
   }
 }
 
-bool IsRandom(Operation* op) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return map && map.getFunction() == proto::RANDOM;
-}
-
 // Keys are made by the same function as the numbers, and one node's key may serve all.
 bool MakesKey(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation* user) {
     return IsView(user) || llvm::isa<ReshardOp>(user) ? MakesKey(user->getResult(0))
-                                                      : IsRandom(user);
+                                                      : IsMap(user, proto::RANDOM);
   });
 }
 
 void RemarkOnRandomness(ProgramOp program) {
   std::vector<std::string> nodes;
   for (MapOp op : program.getOps<MapOp>()) {
-    if (!IsRandom(op) || MakesKey(op)) continue;
+    if (!IsMap(op, proto::RANDOM) || MakesKey(op)) continue;
     std::string name = SourceNameOf(op.getLoc()).name;
     if (nodes.empty() || nodes.back() != name) nodes.push_back(std::move(name));
   }

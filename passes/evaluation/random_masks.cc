@@ -31,7 +31,7 @@ std::optional<double> NumberIn(Value value) {
 }
 
 // Whether the op's elements are its operand's, but for rounding.
-bool OnlyMoves(Operation* op) {
+bool KeepsElements(Operation* op) {
   auto map = llvm::dyn_cast<MapOp>(op);
   if (!map) return IsView(op) || llvm::isa<ReshardOp, StopGradientOp>(op);
   return map.getFunction() == proto::CONVERT && IsFloat(ElementTypeOf(map.getType()));
@@ -103,14 +103,14 @@ std::optional<Scaling> ScalingBy(Operation* op) {
 
 // These two find a scaling that affects nothing but the masked value.
 std::optional<Scaling> ScalingBefore(Value value) {
-  while (value.hasOneUse() && OnlyMoves(value.getDefiningOp())) {
+  while (value.hasOneUse() && KeepsElements(value.getDefiningOp())) {
     value = value.getDefiningOp()->getOperand(0);
   }
   return value.hasOneUse() ? ScalingBy(value.getDefiningOp()) : std::nullopt;
 }
 
 std::optional<Scaling> ScalingAfter(Operation* op) {
-  while (op->hasOneUse() && OnlyMoves(*op->user_begin())) op = *op->user_begin();
+  while (op->hasOneUse() && KeepsElements(*op->user_begin())) op = *op->user_begin();
   return op->hasOneUse() ? ScalingBy(*op->user_begin()) : std::nullopt;
 }
 
@@ -150,7 +150,7 @@ class MaskFinder {
   }
 
   std::optional<Draw> DrawOf(Operation* op) const {
-    if (OnlyMoves(op)) return Known(op->getOperand(0));
+    if (KeepsElements(op)) return Known(op->getOperand(0));
     auto map = llvm::dyn_cast<MapOp>(op);
     if (!map || op->getNumOperands() > 2) return std::nullopt;
     if (map.getFunction() == proto::RANDOM) return Draw{.high = 0x1p63};

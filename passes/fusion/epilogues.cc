@@ -11,8 +11,7 @@ namespace apcc {
 namespace {
 
 MapOp MapBehindReshapes(Value value, proto::ScalarFunction function) {
-  while (auto reshape = value.getDefiningOp<ReshapeOp>()) value = reshape.getInput();
-  auto map = value.getDefiningOp<MapOp>();
+  auto map = BehindReshapes(value).getDefiningOp<MapOp>();
   return map && map.getFunction() == function ? map : nullptr;
 }
 

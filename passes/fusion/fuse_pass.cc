@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 #include "passes/precision/widening.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -77,8 +78,7 @@ class FusionBuilder {
 
 void WrapEachOp(mlir::Block& body) {
   SmallVector<Operation*> ops;
-  llvm::copy_if(llvm::make_pointer_range(body), std::back_inserter(ops),
-                llvm::IsaPred<MapOp, ReduceOp>);
+  llvm::copy_if(llvm::make_pointer_range(body), std::back_inserter(ops), IsMapOrReduce);
   for (Operation* op : ops) FusionBuilder(op).Build();
   EraseUnused(body);
 }

@@ -5,6 +5,7 @@
 #include "llvm/ADT/DenseMap.h"
 #include "passes/fusion/views.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -79,7 +80,7 @@ class Grouper {
     }
     if (IsView(op)) return;
     if (auto assign = llvm::dyn_cast<AssignOp>(op)) CloseReaders(assign.getState());
-    if (llvm::isa<MapOp, ReduceOp>(op) && !JoinPerRow(op)) JoinPerPoint(op);
+    if (IsMapOrReduce(op) && !JoinPerRow(op)) JoinPerPoint(op);
     // Whatever the op reads and did not join must have run before it.
     const Group* own = op->getNumResults() == 1 ? members_.lookup(op->getResult(0)).group : nullptr;
     for (Value operand : op->getOperands()) {

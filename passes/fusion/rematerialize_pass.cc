@@ -6,6 +6,7 @@
 #include "passes/precision/widening.h"
 #include "passes/recompute/segments.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -17,7 +18,6 @@ namespace {
 // Beyond this, computing a chain again may take longer than reading it.
 constexpr int kLongestChain = 32;
 
-bool IsFusible(Operation* op) { return llvm::isa<MapOp, ReduceOp>(op); }
 bool IsRecomputed(Operation* op) { return op->hasAttr(kRecomputedAttr); }
 
 // A value as the forward section, or a repeat of it, would have to keep it, or could make it again.
@@ -36,7 +36,7 @@ class Rematerializer {
     // What a matmul or a collective reads is in memory anyway, as is what recomputation starts
     // from.
     auto needs_memory = [&](Operation* reader) {
-      return !IsFusible(reader) || (IsRecomputed(reader) && !IsRecomputed(op));
+      return !IsMapOrReduce(reader) || (IsRecomputed(reader) && !IsRecomputed(op));
     };
     if (AnyReader(result, needs_memory)) return;
     Chain chain{nullptr, 1};
@@ -53,7 +53,7 @@ class Rematerializer {
 
   // Redirects the op's operands to fresh copies of their chains.
   void Rewrite(Operation* op) {
-    if (!IsFusible(op)) {
+    if (!IsMapOrReduce(op)) {
       // A copy from before another kernel would have to be stored.
       if (!IsView(op) && op->getNumOperands() > 0) copies_.clear();
       return;

@@ -3,6 +3,7 @@
 #include "passes/fusion/views.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -89,9 +90,8 @@ class Resolver {
     } else if (llvm::isa<OutputOp>(op)) {
       // An output owns its buffer.
       Value root = RootOf(op->getOperand(0));
-      if (llvm::isa<InputOp, StateOp, ConstantOp>(root.getDefiningOp()) ||
-          AnyReader(root, llvm::IsaPred<AssignOp>) || !IsWholeBuffer(op->getOperand(0)) ||
-          !outputs_.insert(root).second) {
+      if (IsSource(root.getDefiningOp()) || AnyReader(root, llvm::IsaPred<AssignOp>) ||
+          !IsWholeBuffer(op->getOperand(0)) || !outputs_.insert(root).second) {
         CopyOperand(op->getOpOperand(0));
       }
     } else if (auto assign = llvm::dyn_cast<AssignOp>(op)) {

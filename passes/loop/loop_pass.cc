@@ -1,7 +1,5 @@
-#include <limits>
 #include "ir/dialect/builder.h"
 #include "ir/layout/element_type.h"
-#include "passes/loop/crossing.h"
 #include "passes/loop/phases.h"
 #include "passes/loop/weight_gradients.h"
 #include "passes/passes.h"
@@ -9,6 +7,7 @@
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
 #include "passes/support/microbatches.h"
+#include "passes/support/op_kinds.h"
 #include "passes/support/traffic.h"
 
 namespace apcc {
@@ -20,8 +19,6 @@ namespace {
 
 using loop::Phase;
 using OpSet = llvm::DenseSet<Operation*>;
-
-bool IsSource(Operation* op) { return llvm::isa<InputOp, StateOp, ConstantOp>(op); }
 
 // What the rest of the step must not find in the loop, or would only repeat there.
 OpSet FindOnce(ArrayRef<Operation*> ops, const loop::Phases& phases) {
@@ -35,11 +32,10 @@ OpSet FindOnce(ArrayRef<Operation*> ops, const loop::Phases& phases) {
       return llvm::any_of(op->getOperands(),
                           [&](Value v) { return set.contains(v.getDefiningOp()); });
     };
-    auto state = llvm::dyn_cast<StateOp>(op);
-    if ((state && state.getRole() == "parameter") || reads(from_states)) from_states.insert(op);
+    if (IsParameter(op) || reads(from_states)) from_states.insert(op);
     if (llvm::isa<InputOp>(op) || reads(from_inputs)) from_inputs.insert(op);
     const bool is_of_batch = in_forward && from_inputs.contains(op) && !from_states.contains(op);
-    if (op->removeDiscardableAttr(kOnceAttr) || is_of_batch || loop::IsCrossing(op)) {
+    if (op->removeDiscardableAttr(kOnceAttr) || is_of_batch || IsCrossing(op)) {
       if (phases.lookup(op) == Phase::kInvariant) once.insert(op);
     }
   }
@@ -81,23 +77,14 @@ void AccumulateShardsLast(mlir::Block& body, Operation* loop_end) {
   }
 }
 
-HostTensor Lowest(ElementType type) {
-  HostTensor lowest = HostTensor::Zeros(type, {});
-  if (IsFloat(type)) {
-    lowest.floats[0] = -std::numeric_limits<double>::infinity();
-  } else if (type != proto::BOOL && !IsUnsigned(type)) {
-    lowest.ints[0] = std::numeric_limits<int64_t>::min() >> (64 - 8 * ByteWidth(type));
-  }
-  return lowest;
-}
-
 void Accumulate(TotalOp total, Operation* prologue_end) {
   const TensorType type = total.getType();
   Builder before(prologue_end);
   before.set_location(total.getLoc());
   const bool is_sum = total.getKind() == proto::SUM;
   Value accumulator = before.Create<AccumulatorOp>(
-      type, is_sum ? before.Splat(type, 0) : before.Constant(type, Lowest(ElementTypeOf(type))));
+      type, is_sum ? before.Splat(type, 0)
+                   : before.Constant(type, HostTensor::Lowest(ElementTypeOf(type), {})));
 
   Builder b(total);
   proto::ScalarFunction function = is_sum ? proto::ADD : proto::MAXIMUM;

@@ -2,7 +2,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/IntEqClasses.h"
-#include "passes/loop/crossing.h"
 #include "passes/passes.h"
 #include "passes/pipeline/schedule.h"
 #include "passes/support/block_order.h"
@@ -10,6 +9,7 @@
 #include "passes/support/execution.h"
 #include "passes/support/job_option.h"
 #include "passes/support/microbatches.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -101,7 +101,7 @@ class Outliner {
         continue;
       }
       const int chunk = ChunkOf(op.getNumResults() > 0 ? op.getResult(0) : op.getOperand(0));
-      const int from = loop::IsCrossing(&op) ? ChunkOf(op.getOperand(0)) : kOwnWork;
+      const int from = IsCrossing(&op) ? ChunkOf(op.getOperand(0)) : kOwnWork;
       if (from != kOwnWork && !(KeyOf(work, from) < KeyOf(work, chunk))) {
         return op.emitError("a micro-batch would return from mesh '")
                << meshes_[from].getMesh().name() << "' to mesh '" << meshes_[chunk].getMesh().name()

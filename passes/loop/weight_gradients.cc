@@ -3,7 +3,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "ir/dialect/builder.h"
 #include "passes/blocks/forward_pass.h"
-#include "passes/loop/crossing.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc::loop {
 

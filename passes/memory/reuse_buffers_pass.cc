@@ -3,6 +3,7 @@
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
 #include "passes/support/execution.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -69,7 +70,7 @@ class Reuse {
     const unsigned end = std::min(is_collective ? r + 1 : ~0U, op->getNumOperands());
     for (unsigned i = is_collective ? r : 0; i < end; ++i) {
       Value root = RootOf(op->getOperand(i));
-      const bool is_source = llvm::isa<InputOp, StateOp, ConstantOp>(root.getDefiningOp());
+      const bool is_source = IsSource(root.getDefiningOp());
       // A call may only overwrite what it has made itself.
       Operation* section = loop_sections_.lookup(op);
       const bool is_own =

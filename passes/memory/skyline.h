@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "passes/memory/arena.h"
+#include "support/rounding.h"
 
 namespace apcc {
 
 inline int64_t AlignedBytes(const Lifetime& buffer) {
-  return (buffer.bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
+  return RoundUp(buffer.bytes, kArenaAlignment);
 }
 
 // Gives the chosen buffers offsets from `base` on, and returns the end.

@@ -8,6 +8,7 @@
 
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/MapVector.h"
+#include "passes/support/op_kinds.h"
 #include "support/names/names.h"
 
 namespace apcc::microbatch {
@@ -15,11 +16,6 @@ namespace {
 
 // A batch runs through at least this share of the elements that are computed from inputs.
 constexpr double kLeastCover = 0.05;
-
-bool IsParameter(Operation* op) {
-  auto state = llvm::dyn_cast<StateOp>(op);
-  return state && state.getRole() == "parameter";
-}
 
 double ElementsOf(Value value) { return static_cast<double>(TypeOf(value).getNumElements()); }
 

@@ -11,6 +11,7 @@
 #include "passes/passes.h"
 #include "passes/support/job_option.h"
 #include "passes/support/microbatches.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
@@ -48,11 +49,10 @@ struct Role {
 };
 
 // A frozen vector, such as a loss's class weights, is none.
-bool IsWeight(Operation* op) {
-  auto state = llvm::dyn_cast<StateOp>(op);
-  return state && state.getRole() == "parameter" &&
+bool IsLayerWeight(Operation* op) {
+  return IsParameter(op) &&
          (op->hasAttr(kTrainedAttr) ||
-          llvm::count_if(ShapeOf(state), [](int64_t size) { return size > 1; }) > 1);
+          llvm::count_if(ShapeOf(op->getResult(0)), [](int64_t size) { return size > 1; }) > 1);
 }
 
 llvm::DenseSet<Operation*> FindOpsBeforeLoss(ProgramOp program) {
@@ -118,7 +118,7 @@ class Rewriter {
     if (const Role* whole = Find(operands, &Role::NeedsAllRows)) {
       return VisitAfterReduction(op, operands, whole->cause);
     }
-    const bool costly = IsWeight(op) || llvm::any_of(operands, std::mem_fn(&Role::costly));
+    const bool costly = IsLayerWeight(op) || llvm::any_of(operands, std::mem_fn(&Role::costly));
     if (llvm::any_of(operands, [](const Role& role) { return role.kind == Role::kRows; })) {
       return VisitOnRows(op, operands, costly);
     }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ir/dialect/ops.h"
+#include "support/rounding.h"
 
 namespace apcc::microbatch {
 
@@ -19,7 +20,7 @@ struct Place {
 
   int64_t length() const { return outer * size * inner; }
   // The examples in one of `count` micro-batches, with the one that a short micro-batch repeats.
-  int64_t rows(int64_t count) const { return (size + count - 1) / count; }
+  int64_t rows(int64_t count) const { return DivideUp(size, count); }
   int64_t narrow_length(int64_t count) const { return outer * rows(count) * inner; }
   bool operator==(const Place&) const = default;
 };

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "ir/layout/layout_text.h"
@@ -23,11 +22,7 @@ std::string NarrowSpec(const Mesh& mesh, llvm::StringRef spec, Value value,
   std::vector<DimLayout> parts = exact->Split({place->outer, place->size, place->inner});
   parts[1] = DimLayout({Factor{place->rows(count), parts[1].axes()}});
   std::vector<std::string> entries = absl::StrSplit(spec.str(), ',');
-  entries[place->dim] = absl::StrJoin(
-      DimLayout::Join(parts).factors(), "*", [&](std::string* text, const Factor& factor) {
-        absl::StrAppend(text, factor.size);
-        if (!factor.axes.empty()) absl::StrAppend(text, "{", FormatAxes(mesh, factor.axes), "}");
-      });
+  entries[place->dim] = FormatDimLayout(mesh, DimLayout::Join(parts));
   return absl::StrJoin(entries, ",");
 }
 

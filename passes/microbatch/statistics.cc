@@ -3,14 +3,10 @@
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/SetVector.h"
 #include "passes/microbatch/pieces.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc::microbatch {
 namespace {
-
-bool IsMap(Operation* op, proto::ScalarFunction function) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return map && map.getFunction() == function;
-}
 
 // The constant operand, if the op multiplies or divides by `number`, as far as f32 tells.
 mlir::OpOperand* FindScaling(Operation* op, proto::ScalarFunction function, double number) {

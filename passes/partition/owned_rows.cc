@@ -1,6 +1,7 @@
 #include "passes/partition/owned_rows.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -27,11 +28,6 @@ bool KeepsRows(Operation* user, Value value) {
   if (auto transpose = llvm::dyn_cast<TransposeOp>(user)) return transpose.getOrder()[0] == 0;
   return llvm::isa<MapOp, ReshapeOp, SliceOp, ConcatOp>(user) &&
          ShapeOf(user->getResult(0)).take_front() == ShapeOf(value).take_front();
-}
-
-bool IsPartial(Value value) {
-  const Sharding* layout = FindSharding(TypeOf(value));
-  return layout != nullptr && !layout->partial.empty();
 }
 
 }  // namespace

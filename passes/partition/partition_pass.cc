@@ -9,6 +9,7 @@
 #include "passes/partition/owned_rows.h"
 #include "passes/passes.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 #include "passes/support/op_signature.h"
 #include "passes/support/traffic.h"
 
@@ -18,11 +19,6 @@ namespace apcc {
 #include "passes/passes.h.inc"
 
 namespace {
-
-bool IsPartial(Value value) {
-  const Sharding* sharding = FindSharding(TypeOf(value));
-  return sharding != nullptr && !sharding->partial.empty();
-}
 
 bool IsPartialSum(Value value) {
   return IsPartial(value) && ShardingOf(value).reduction == proto::SUM;

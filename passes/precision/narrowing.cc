@@ -7,6 +7,7 @@
 #include "passes/precision/needs.h"
 #include "passes/precision/parameters.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -14,24 +15,19 @@ namespace {
 // A constant from here on may be a mask's stand-in for infinity.
 constexpr double kMaskMagnitude = 1e4;
 
-bool IsMapOf(Operation* op, std::initializer_list<proto::ScalarFunction> functions) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return map && llvm::is_contained(functions, map.getFunction());
-}
-
 // Whether the op gives the same in any type that holds its operands.
 bool IsLossless(Operation* op) {
   if (auto window = llvm::dyn_cast<WindowOp>(op)) {
     return window.getKind() == proto::MAX_POOL || window.getKind() == proto::MAX_POOL_TAP;
   }
   return OnlyMoves(op) || llvm::isa<TopKOp>(op) ||
-         IsMapOf(op, {proto::SELECT, proto::MAXIMUM, proto::MINIMUM, proto::EQUAL, proto::NOT_EQUAL,
-                      proto::LESS, proto::LESS_EQUAL});
+         IsMap(op, {proto::SELECT, proto::MAXIMUM, proto::MINIMUM, proto::EQUAL, proto::NOT_EQUAL,
+                    proto::LESS, proto::LESS_EQUAL});
 }
 
 // Its 16-bit kernel sums in f32, and rounds once.
 bool RoundsOnce(Operation* op) {
-  return llvm::isa<WindowOp, ScatterAddOp, ScanOp>(op) || IsMapOf(op, {proto::ADD});
+  return llvm::isa<WindowOp, ScatterAddOp, ScanOp>(op) || IsMap(op, proto::ADD);
 }
 
 bool HoldsMask(ConstantOp constant) {
@@ -105,8 +101,8 @@ class Narrower {
     Origin origin{.learned =
                       IsWeight(op) || (llvm::isa<InputOp>(op) && IsFloat(ElementTypeOf(result)))};
     bool recomputable = IsPointwise(op) || llvm::isa<ReshapeOp, StopGradientOp>(op);
-    const bool passes_mask = OnlyMoves(op) || IsMapOf(op, {proto::SELECT, proto::ADD, proto::SUB,
-                                                           proto::MUL, proto::NEG});
+    const bool passes_mask =
+        OnlyMoves(op) || IsMap(op, {proto::SELECT, proto::ADD, proto::SUB, proto::MUL, proto::NEG});
     for (Value operand : op->getOperands()) {
       const Origin from = origins_.lookup(operand);
       if (IsFloat(ElementTypeOf(operand))) {

@@ -45,11 +45,7 @@ Needs NeedsOf(mlir::OpOperand& operand, const Needs& result) {
 }  // namespace
 
 bool IsContraction(Operation* op) {
-  if (auto window = llvm::dyn_cast<WindowOp>(op)) {
-    return window.getKind() == proto::CONVOLVE ||
-           window.getKind() == proto::CONVOLVE_IMAGE_GRADIENT ||
-           window.getKind() == proto::CONVOLVE_FILTER_GRADIENT;
-  }
+  if (auto window = llvm::dyn_cast<WindowOp>(op)) return IsConvolution(window.getKind());
   return llvm::isa<EinsumOp, AttentionOp, RoutedMatmulOp>(op);
 }
 

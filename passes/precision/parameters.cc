@@ -2,13 +2,12 @@
 
 #include "ir/dialect/builder.h"
 #include "passes/autodiff/trained.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 
 bool IsWeight(Operation* op) {
-  auto state = llvm::dyn_cast<StateOp>(op);
-  return state && state.getRole() == "parameter" &&
-         llvm::none_of(op->getUsers(), llvm::IsaPred<AssignOp>);
+  return IsParameter(op) && llvm::none_of(op->getUsers(), llvm::IsaPred<AssignOp>);
 }
 
 Value ReadInHalf(StateOp parameter, ElementType half) {

@@ -5,6 +5,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "passes/precision/parameters.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -12,13 +13,6 @@ namespace {
 // Two 16-bit tensors take no more reading than one in f32.
 constexpr size_t kMostSources = 2;
 constexpr int kLongestChain = 16;
-
-bool IsConvert(Operation* op) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return map && map.getFunction() == proto::CONVERT;
-}
-
-bool IsFusible(Operation* op) { return llvm::isa<MapOp, ReduceOp>(op); }
 
 // Whether the value is a sum over rows, which its own kernel cannot read.
 bool IsAccumulated(Value value) {
@@ -38,8 +32,8 @@ class Sinker {
   void Visit(Operation* op) {
     if (llvm::isa<SectionOp, AssignOp>(op)) chains_.shrink_and_clear();
     if (IsView(op) || op->getNumOperands() == 0) return;
-    if (!IsFusible(op) || llvm::any_of(op->getOperands(), IsAccumulated)) copies_ = {};
-    if (!IsFusible(op)) return;
+    if (!IsMapOrReduce(op) || llvm::any_of(op->getOperands(), IsAccumulated)) copies_ = {};
+    if (!IsMapOrReduce(op)) return;
     if (auto map = llvm::dyn_cast<MapOp>(op)) Describe(map);
     // A link of a chain is only ever run as a copy.
     if (chains_.contains(op->getResult(0))) return;
@@ -50,14 +44,14 @@ class Sinker {
  private:
   // The chain that `value` shows in the same order, if any.
   const Chain* FindChain(Value value) const {
-    while (auto reshape = value.getDefiningOp<ReshapeOp>()) value = reshape.getInput();
-    const auto found = chains_.find(value);
+    const auto found = chains_.find(BehindReshapes(value));
     return found != chains_.end() ? &found->second : nullptr;
   }
 
   void Describe(MapOp op) {
     // What another kernel reads is in memory anyway.
-    if (ElementTypeOf(op.getType()) != proto::F32 || AnyReader(op, std::not_fn(IsFusible))) return;
+    if (ElementTypeOf(op.getType()) != proto::F32 || AnyReader(op, std::not_fn(IsMapOrReduce)))
+      return;
     Chain chain{.length = 1};
     for (Value operand : op.getInputs()) {
       if (const Chain* from = FindChain(operand)) {
@@ -92,12 +86,12 @@ class Sinker {
 }  // namespace
 
 bool IsWidening(Operation* op) {
-  return IsConvert(op) && IsHalf(ElementTypeOf(op->getOperand(0))) &&
+  return IsMap(op, proto::CONVERT) && IsHalf(ElementTypeOf(op->getOperand(0))) &&
          ElementTypeOf(op->getResult(0)) == proto::F32;
 }
 
 bool IsNarrowing(Operation* op) {
-  return IsConvert(op) && ElementTypeOf(op->getOperand(0)) == proto::F32 &&
+  return IsMap(op, proto::CONVERT) && ElementTypeOf(op->getOperand(0)) == proto::F32 &&
          IsHalf(ElementTypeOf(op->getResult(0)));
 }
 

@@ -3,6 +3,7 @@
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -17,10 +18,7 @@ bool MultipliesActivations(const ForwardPass& forward, Operation* op) {
          });
 }
 
-bool IsExponential(Operation* op) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return llvm::isa<SoftmaxOp>(op) || (map && map.getFunction() == proto::EXP);
-}
+bool IsExponential(Operation* op) { return llvm::isa<SoftmaxOp>(op) || IsMap(op, proto::EXP); }
 
 // The ops on paths from `first` to other products of activations, with no product on the way.
 SmallVector<Operation*> OpsTowardsProducts(const ForwardPass& forward, Operation* first) {

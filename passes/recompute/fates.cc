@@ -4,6 +4,7 @@
 
 #include "passes/recompute/segments.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
@@ -12,11 +13,6 @@ namespace {
 constexpr int kLongestShared = 32;
 // A sum of at least this many elements, over all ranks, is a statistic.
 constexpr int64_t kStatisticTerms = 32;
-
-bool IsPartial(Value value) {
-  const Sharding* sharding = FindSharding(TypeOf(value));
-  return sharding != nullptr && !sharding->partial.empty();
-}
 
 bool CrossesMeshes(ReshardOp op) {
   const Sharding* from = FindSharding(TypeOf(op.getInput()));
@@ -54,11 +50,6 @@ bool IsSplitBy(Value value, std::string_view axis) {
   return index && std::ranges::count(sharding.SplitAxes(), *index, &AxisRef::axis) > 0;
 }
 
-bool IsConversion(Operation* op) {
-  auto map = llvm::dyn_cast<MapOp>(op);
-  return map && map.getFunction() == proto::CONVERT;
-}
-
 // The fates of values if they are in no segment.
 std::vector<Fate> SharedFates(const ForwardPass& forward, std::string_view sequence_axis) {
   // What must be kept for a value, and the ops in a row that make it from there.
@@ -74,7 +65,7 @@ std::vector<Fate> SharedFates(const ForwardPass& forward, std::string_view seque
     cost.bytes = HeldBytes(op->getResult(0));
     const bool cheap = forward.IsTable(op) ? MayRepeat(op) && !IsProduct(op) &&
                                                  llvm::none_of(op->getOperands(), IsPartial)
-                                           : IsConversion(op) || IsGather(op);
+                                           : IsMap(op, proto::CONVERT) || IsGather(op);
     if (!cheap) continue;
     Cost again;
     for (Value operand : op->getOperands()) {
@@ -86,7 +77,7 @@ std::vector<Fate> SharedFates(const ForwardPass& forward, std::string_view seque
     Value input = op->getOperand(0);
     const bool regathered =
         !sequence_axis.empty() && !forward.IsTable(op) && !forward.IsWeight(op) &&
-        (IsConversion(op)
+        (IsMap(op, proto::CONVERT)
              ? fates[place_of(input)] == Fate::kRegathered
              : IsSplitBy(input, sequence_axis) && !IsSplitBy(op->getResult(0), sequence_axis));
     fate = regathered ? Fate::kRegathered : Fate::kShrunk;

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/status/status_macros.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -79,7 +80,7 @@ class MeshSearch {
     std::optional<int64_t> previous;
     for (int length = 1; length <= most_.blocks; length += 1 + length / 5) {
       RecomputeAmount amount = most_;
-      if (length > 1) amount.segments = (most_.blocks + length - 1) / length;
+      if (length > 1) amount.segments = static_cast<int>(DivideUp(most_.blocks, length));
       if (!Exceeds(amount)) return FewestSegments(amount, length);
       if (previous && trials_.at(amount) > *previous) break;
       previous = trials_.at(amount);
@@ -106,7 +107,7 @@ RecomputeChoice ShareOut(const RecomputeChoice& totals, const RecomputeChoice& m
     const RecomputeAmount& total = totals[owners[mesh]];
     if (total.segments == 0) continue;
     choice[mesh].segments =
-        (choice[mesh].blocks * total.segments + total.blocks - 1) / total.blocks;
+        static_cast<int>(DivideUp(choice[mesh].blocks * total.segments, total.blocks));
   }
   return choice;
 }

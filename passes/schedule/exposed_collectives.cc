@@ -57,11 +57,6 @@ TensorType Reshaped(TensorType type, Value like) {
   return WithSharding(TypeOf(like), assignment.Result(layout.mesh));
 }
 
-Value BehindReshapes(Value value) {
-  while (auto reshape = value.getDefiningOp<ReshapeOp>()) value = reshape.getInput();
-  return value;
-}
-
 std::optional<ExposedCollective> FindGather(CollectiveOp op) {
   Value gathered = op.getResult(0);
   if (!BlocksAreInOrder(op.getFrom(0), op.getTo(0)) || CanStartBehindMatmul(op))

@@ -11,6 +11,7 @@
 #include "passes/blocks/forward_pass.h"
 #include "passes/support/block_order.h"
 #include "support/names/names.h"
+#include "support/rounding.h"
 
 namespace apcc::stages {
 namespace {
@@ -102,7 +103,7 @@ class Line {
 
   // Leaves the cheapest of every few, and all that the job's stages need.
   std::vector<int> Thinned(const std::vector<int>& starts, int64_t most) const {
-    const int64_t group = (std::ssize(starts) + most - 1) / most;
+    const int64_t group = DivideUp(std::ssize(starts), most);
     if (group <= 1) return starts;
     const std::vector<LayerOps> layers = Layers(starts);
     std::vector<int> kept = {0};

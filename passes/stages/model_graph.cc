@@ -118,11 +118,6 @@ void FindFollowers(ModelGraph& graph) {
 
 }  // namespace
 
-bool IsParameter(Operation* op) {
-  auto state = llvm::dyn_cast<StateOp>(op);
-  return state && state.getRole() == "parameter";
-}
-
 ModelGraph ReadModelGraph(ProgramOp program, llvm::function_ref<bool(Operation*)> stays) {
   ModelGraph graph;
   std::vector<Origin> origins;

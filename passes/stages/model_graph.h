@@ -9,6 +9,7 @@
 #include "ir/dialect/ops.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc::stages {
 
@@ -42,7 +43,7 @@ using ModelGraph = std::vector<ModelOp>;
 // An op for which `stays` holds is not remade.
 ModelGraph ReadModelGraph(ProgramOp program, llvm::function_ref<bool(Operation*)> stays = nullptr);
 
-bool IsParameter(Operation* op);
+using ::apcc::IsParameter;
 
 // A stage, or kNowhere, for each op of a ModelGraph.
 using Places = std::vector<int>;

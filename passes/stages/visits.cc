@@ -9,15 +9,12 @@
 #include "absl/strings/str_cat.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/stages/distribute.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc::stages {
 namespace {
 
 const Mesh& MeshOf(Operation* op) { return ShardingOf(op->getResult(0)).mesh; }
-
-bool Crosses(Operation* op) {
-  return llvm::isa<ReshardOp>(op) && ShardingOf(op->getOperand(0)).mesh != MeshOf(op);
-}
 
 class Visits {
  public:
@@ -72,8 +69,8 @@ class VisitWriter : public MeshWriter {
 }  // namespace
 
 void SeparateVisits(ProgramOp program) {
-  ModelGraph graph =
-      ReadModelGraph(program, [](Operation* op) { return llvm::any_of(op->getUsers(), Crosses); });
+  ModelGraph graph = ReadModelGraph(
+      program, [](Operation* op) { return llvm::any_of(op->getUsers(), IsCrossing); });
   Visits visits(program);
   Places places(graph.size(), kNowhere);
   llvm::DenseSet<Operation*> crossing;
@@ -83,10 +80,10 @@ void SeparateVisits(ProgramOp program) {
     if (each.role == Role::kSink) continue;
     if (llvm::isa<MicrobatchOp>(each.op)) earliest[n] = 0;
     for (const int operand : each.operands) earliest[n] = std::max(earliest[n], earliest[operand]);
-    if (Crosses(each.op)) {
+    if (IsCrossing(each.op)) {
       crossing.insert(each.op);
       const bool stays = llvm::any_of(each.op->getUsers(), [](Operation* user) {
-        return Crosses(user) || llvm::isa<OutputOp>(user);
+        return IsCrossing(user) || llvm::isa<OutputOp>(user);
       });
       each.role = stays ? Role::kFollower : Role::kRemade;
     }

@@ -30,6 +30,11 @@ inline Value RootOf(Value value) {
   return value;
 }
 
+inline Value BehindReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>()) value = reshape.getInput();
+  return value;
+}
+
 // Whether `test` holds for some op that reads `value`, directly or through views.
 inline bool AnyReader(Value value, llvm::function_ref<bool(Operation*)> test) {
   return llvm::any_of(value.getUsers(), [&](Operation* user) {

@@ -2,11 +2,10 @@
 
 #include "passes/memory/arena.h"
 #include "passes/support/block_order.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc {
 namespace {
-
-bool IsSource(Operation* op) { return llvm::isa<InputOp, StateOp, ConstantOp>(op); }
 
 // These fill their results with a splat directly.
 bool NeedsMemory(Value value) {

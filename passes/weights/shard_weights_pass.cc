@@ -7,6 +7,7 @@
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
 #include "passes/support/microbatches.h"
+#include "passes/support/op_kinds.h"
 #include "passes/weights/layers.h"
 #include "passes/weights/model_state.h"
 #include "passes/weights/zero_layout.h"
@@ -64,7 +65,7 @@ struct Weight {
 std::vector<Weight> FindWeights(ProgramOp program) {
   llvm::DenseMap<Value, StateOp> parameters;
   for (StateOp state : program.getOps<StateOp>()) {
-    if (state.getRole() == "parameter") parameters[CastOf(state)] = state;
+    if (IsParameter(state)) parameters[CastOf(state)] = state;
   }
   llvm::MapVector<Operation*, Weight> weights;
   for (Operation& op : *program.getBody()) {

@@ -7,7 +7,7 @@
 namespace apcc {
 namespace {
 
-bool OnlyMoves(Operation* op) {
+bool IsViewOrLocalReshard(Operation* op) {
   return IsView(op) || (llvm::isa<ReshardOp>(op) &&
                         ShardingOf(op->getOperand(0)).mesh == ShardingOf(op->getResult(0)).mesh);
 }
@@ -28,7 +28,7 @@ std::vector<std::vector<Visit>> FindVisits(ProgramOp program) {
     for (mlir::OpOperand& operand : op.getOpOperands()) {
       WorkingCopyOp copy = copies.lookup(operand.get());
       if (!copy) continue;
-      if (OnlyMoves(&op)) {
+      if (IsViewOrLocalReshard(&op)) {
         copies[op.getResult(0)] = copy;
         continue;
       }
