@@ -4,15 +4,12 @@
 #include <functional>
 #include <map>
 #include <set>
-#include <string>
-#include <tuple>
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_set.h"
-#include "ir/layout/layout_proto.h"
 #include "ir/plan/exchange.h"
 #include "ir/plan/local_window.h"
+#include "ir/plan/rank_features.h"
 #include "ir/plan/rank_partition.h"
 
 namespace apcc::plan {
@@ -21,94 +18,6 @@ namespace {
 using Key = RankPartition::Key;
 using Links = RankPartition::Links;
 using Groups = RankPartition::Groups;
-using MeshAxes = std::pair<int, Axes>;
-using ShardingPair = std::pair<int, int>;
-
-// For each mesh, the first that differs from it only by name, as virtual stages do.
-std::vector<int> FirstAlike(const std::vector<Mesh>& meshes) {
-  std::vector<int> firsts;
-  for (const Mesh& mesh : meshes) {
-    const auto first = std::ranges::find_if(meshes, [&](const Mesh& other) {
-      return other.ranks() == mesh.ranks() && other.axes() == mesh.axes();
-    });
-    firsts.push_back(static_cast<int>(first - meshes.begin()));
-  }
-  return firsts;
-}
-
-// Everything in a plan that can differ between the ranks of a stage, each thing once.
-struct Features {
-  Features(const Plan& plan, bool with_startup) : first_alike(FirstAlike(plan.meshes())) {
-    const proto::Plan& message = plan.message();
-    for (const proto::Extent& extent : message.extents()) {
-      AddFactor(extent.mesh(), *FactorFromProto(extent.factor(), plan.meshes()[extent.mesh()]));
-    }
-    for (int i = 0; i < message.shardings_size(); ++i) {
-      for (const DimLayout& dim : plan.shardings()[i].dims) {
-        for (const Factor& factor : dim.factors()) AddFactor(message.shardings(i).mesh(), factor);
-      }
-    }
-    for (const proto::Stage& stage : message.stages()) {
-      if (with_startup) {
-        for (const proto::Instruction& instruction : stage.startup()) Add(plan, instruction);
-      }
-      for (const proto::Section& section : stage.sections()) {
-        for (const proto::Instruction& instruction : section.instructions()) Add(plan, instruction);
-      }
-    }
-  }
-
-  void AddFactor(int mesh, const Factor& factor) {
-    if (!factor.IsEven()) uneven_factors.emplace(first_alike[mesh], factor);
-  }
-
-  void Add(const Plan& plan, const proto::Instruction& instruction) {
-    auto axes_on = [&](int sharding, const AxisRefProtos& axes) {
-      return MeshAxes{first_alike[plan.message().shardings(sharding).mesh()],
-                      *AxesFromProto(axes, plan.shardings()[sharding].mesh)};
-    };
-    if (instruction.has_load()) {
-      const proto::Load& load = instruction.load();
-      roots.insert(axes_on(plan.message().tensors(load.tensor()).sharding(), load.first_along()));
-    }
-    if (instruction.reblock().kind() == proto::Reblock::SLICE) {
-      nestings.emplace(instruction.reblock().other(), instruction.reblock().own());
-    }
-    const proto::Window& window = instruction.window();
-    if (absl::c_any_of(window.axes(), [](const auto& axis) { return !axis.split().empty(); })) {
-      split_windows.emplace(window.SerializeAsString(), &window);
-    }
-    const proto::Collective& collective = instruction.collective();
-    for (const proto::Collective::Move& move : collective.moves()) {
-      if (move.shift() != 0) {
-        shifts.emplace(move.from(), axes_on(move.from(), collective.axes()).second, move.shift());
-        continue;
-      }
-      if (IsExchange(collective.kind())) {
-        exchanges.emplace(move.from(), move.to());
-        continue;
-      }
-      const MeshAxes group = axes_on(move.from(), collective.axes());
-      groups.insert(group);
-      if (collective.kind() == proto::BROADCAST) roots.insert(group);
-      if (collective.kind() == proto::ALL_GATHER) nestings.emplace(move.from(), move.to());
-      if (collective.kind() == proto::REDUCE_SCATTER) nestings.emplace(move.to(), move.from());
-    }
-  }
-
-  std::vector<int> first_alike;
-  absl::flat_hash_set<std::pair<int, Factor>> uneven_factors;
-  // Groups whose first rank has a part of its own.
-  std::set<MeshAxes> roots;
-  // The shard under the first sharding ought to lie within that under the second.
-  std::set<ShardingPair> nestings;
-  std::set<MeshAxes> groups;
-  std::set<ShardingPair> exchanges;
-  // A sharding, the group's axes and the shift.
-  std::set<std::tuple<int, Axes, int>> shifts;
-  // By their bytes.
-  std::map<std::string, const proto::Window*> split_windows;
-};
 
 // Whether `fine` only cuts the shards of `coarse` further. Saves asking every rank.
 bool IsRefinement(const Sharding& fine, const Sharding& coarse) {
@@ -187,7 +96,7 @@ Groups NodeMates(const Groups& groups, int64_t devices_per_node) {
   return mates;
 }
 
-void SplitByShapes(const Plan& plan, const Features& features, RankPartition& partition) {
+void SplitByShapes(const Plan& plan, const RankFeatures& features, RankPartition& partition) {
   for (const auto& [mesh, factor] : features.uneven_factors) {
     partition.SplitOn(plan.meshes()[mesh],
                       [&](const Coordinates& at) { return factor.Chunk(at).length; });
@@ -230,7 +139,7 @@ class Refiner {
     }
   }
 
-  void Refine(const Features& features) {
+  void Refine(const RankFeatures& features) {
     for (const auto& [mesh, axes] : features.groups) AddGroups(mesh, axes, /*by_node_too=*/false);
     for (const auto& [sharding, axes, shift] : features.shifts) {
       AddLinks(sharding, sharding, ShiftLinks(plan_.shardings()[sharding], axes, shift));
@@ -311,7 +220,7 @@ class Refiner {
   std::set<std::pair<int, int>> twins_;
 };
 
-RankClasses ClassesOf(const Plan& plan, const Features& features, int64_t devices_per_node,
+RankClasses ClassesOf(const Plan& plan, const RankFeatures& features, int64_t devices_per_node,
                       absl::Span<const int> node_labels = {}) {
   RankPartition partition(plan, devices_per_node);
   if (!node_labels.empty()) {
@@ -327,12 +236,12 @@ RankClasses ClassesOf(const Plan& plan, const Features& features, int64_t device
 }  // namespace
 
 RankClasses RankClasses::Of(const Plan& plan, int64_t devices_per_node) {
-  return ClassesOf(plan, Features(plan, /*with_startup=*/true), devices_per_node);
+  return ClassesOf(plan, RankFeatures(plan, /*with_startup=*/true), devices_per_node);
 }
 
 RankClasses RankClasses::OfStep(const Plan& plan, int64_t devices_per_node,
                                 absl::Span<const int> node_labels) {
-  return ClassesOf(plan, Features(plan, /*with_startup=*/false), devices_per_node, node_labels);
+  return ClassesOf(plan, RankFeatures(plan, /*with_startup=*/false), devices_per_node, node_labels);
 }
 
 RankClasses RankClasses::EveryRank(const Plan& plan) {

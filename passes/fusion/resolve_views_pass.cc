@@ -1,7 +1,11 @@
+// Copies each operand that its kernel cannot read through strides.
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/DenseSet.h"
+#include "passes/fusion/canonical_einsum.h"
+#include "passes/fusion/scatter_bases.h"
 #include "passes/fusion/views.h"
 #include "passes/passes.h"
+#include "passes/simplify/equal_constants.h"
 #include "passes/support/block_order.h"
 #include "passes/support/op_kinds.h"
 
@@ -25,53 +29,6 @@ void ShareLoops(llvm::MutableArrayRef<mlir::OpOperand> operands, Loops loops) {
       CopyOperand(operand);
     }
   }
-}
-
-// The labels of `term` in the order of `order`.
-std::string Sorted(llvm::StringRef term, llvm::StringRef order) {
-  std::string labels;
-  llvm::copy_if(order, std::back_inserter(labels), [&](char c) { return term.contains(c); });
-  return labels;
-}
-
-Value Permute(Builder& b, Value value, llvm::StringRef from, llvm::StringRef to) {
-  SmallVector<int64_t> order;
-  for (char label : to) order.push_back(static_cast<int64_t>(from.find(label)));
-  return b.Transpose(value, order);
-}
-
-// Dense operands in the order [batch, m, k] and [batch, k, n] always suit.
-void CanonicalizeEinsum(EinsumOp op) {
-  const auto [left, right, result] = op.getTerms();
-  std::string batch;
-  std::string rows;
-  std::string summed;
-  std::string columns;
-  for (char label : result) {
-    (!right.contains(label) ? rows : (left.contains(label) ? batch : columns)) += label;
-  }
-  llvm::copy_if(left, std::back_inserter(summed),
-                [term = result](char c) { return !term.contains(c); });
-  const std::string order = batch + rows + summed + columns;
-
-  Builder b(op);
-  auto arrange = [&](Value operand, llvm::StringRef term) {
-    Value permuted = Permute(b, operand, term, Sorted(term, order));
-    if (!FindView(permuted)) permuted = Permute(b, b.Copy(operand), term, Sorted(term, order));
-    return ViewOf(permuted).IsDense() ? permuted : b.Copy(permuted);
-  };
-  Value lhs = arrange(op.getLhs(), left);
-  Value rhs = arrange(op.getRhs(), right);
-  const std::string product_labels = Sorted(result, order);
-  Value product =
-      b.Einsum(Sorted(left, order) + "," + Sorted(right, order) + "->" + product_labels, lhs, rhs);
-  const Sharding& layout = ShardingOf(op);
-  product.setType(WithSharding(TypeOf(product),
-                               ShardingOf(product).WithPartial(layout.partial, layout.reduction)));
-  Value replacement = Permute(b, product, product_labels, result);
-  replacement.setType(op.getType());
-  op.replaceAllUsesWith(replacement);
-  op.erase();
 }
 
 class Resolver {
@@ -138,32 +95,9 @@ class Resolver {
   llvm::DenseSet<Value> outputs_;
 };
 
-// x + scatter_add(picks) is a scatter_add onto x, which touches only the picked rows.
-void AbsorbIntoScatter(MapOp add) {
-  for (int side : {0, 1}) {
-    auto scatter = add.getOperand(side).getDefiningOp<ScatterAddOp>();
-    if (!scatter || scatter.getBase() || !scatter->hasOneUse()) continue;
-    scatter.getBaseMutable().assign(add.getOperand(1 - side));
-    scatter->moveBefore(add);
-    add.replaceAllUsesWith(scatter.getResult());
-    return add.erase();
-  }
-}
-
-// A plan loads each constant once, however many passes made it.
-void MergeConstants(ProgramOp program) {
-  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, Value> first;
-  for (ConstantOp op : program.getOps<ConstantOp>()) {
-    const auto [known, added] = first.try_emplace({op.getValue(), op.getType()}, op);
-    if (!added) op.replaceAllUsesWith(known->second);
-  }
-}
-
 struct ResolveViewsPass : impl::ResolveViewsPassBase<ResolveViewsPass> {
   void runOnOperation() override {
-    for (MapOp map : llvm::make_early_inc_range(getOperation().getOps<MapOp>())) {
-      if (map.getFunction() == proto::ADD) AbsorbIntoScatter(map);
-    }
+    AddScatterBases(getOperation());
     MergeConstants(getOperation());
     Resolver resolver;
     for (Operation& op : llvm::make_early_inc_range(*getOperation().getBody())) {

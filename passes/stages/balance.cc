@@ -12,10 +12,10 @@
 #include "passes/pipeline/built_in.h"
 #include "passes/recompute/segments.h"
 #include "passes/stages/cut_choice.h"
+#include "passes/stages/cut_summary.h"
 #include "passes/stages/layers.h"
 #include "passes/stages/stage_meshes.h"
 #include "passes/support/microbatches.h"
-#include "support/names/names.h"
 
 namespace apcc::stages {
 namespace {
@@ -23,8 +23,6 @@ namespace {
 constexpr llvm::StringLiteral kLimitAttr = "apcc.stage_memory";
 constexpr llvm::StringLiteral kReportAttr = "apcc.cut_report";
 
-// Of a longer pipeline, the summary lists half as many at each end.
-constexpr int kMostListed = 16;
 constexpr double kNotableUnevenness = 1.05;
 
 // Estimates of memory may be some percent high, and uneven stages cost much. So the first cuts may
@@ -76,46 +74,6 @@ absl::Status CannotCut(ArrayRef<LayerOps> layers, int64_t stages) {
       " to share among them; use a shorter axis or fewer --virtual-stages"));
 }
 
-// The modules of the first and the last parameter that the layers read.
-std::string DescribeLayers(const ModelGraph& graph, ArrayRef<LayerOps> layers) {
-  std::string first;
-  std::string last;
-  for (const LayerOps& layer : layers) {
-    for (const int n : layer.ops) {
-      const auto* parameter = llvm::find_if(
-          graph[n].sources, [&](int source) { return IsParameter(graph[source].op); });
-      if (parameter == graph[n].sources.end() || llvm::isa<AttentionOp>(graph[n].op)) continue;
-      last = SourceNameOf(graph[n].op->getLoc()).module;
-      if (last.empty()) last = llvm::cast<StateOp>(graph[*parameter].op).getName();
-      if (first.empty()) first = last;
-    }
-  }
-  if (first.empty()) return Quoted(SourceNameOf(graph[layers[0].ops[0]].op->getLoc()).name);
-  return first == last ? Quoted(first) : absl::StrCat(Quoted(first), " to ", Quoted(last));
-}
-
-std::string Summarize(const ModelGraph& graph, ArrayRef<LayerOps> layers, const Chain& chain,
-                      ArrayRef<int> bounds) {
-  const int stages = static_cast<int>(bounds.size()) - 1;
-  std::vector<double> before = {0};
-  for (const Layer& layer : chain.layers) {
-    before.push_back(before.back() + static_cast<double>(layer.time));
-  }
-  std::string text = absl::StrCat("the ", stages, " stages, with their shares of the work, are ");
-  for (int stage = 0; stage < stages; ++stage) {
-    if (stage >= kMostListed / 2 && stage < stages - (kMostListed / 2)) {
-      if (stage == kMostListed / 2) text += "; ...";
-      continue;
-    }
-    const int begin = bounds[stage];
-    const int end = bounds[stage + 1];
-    absl::StrAppendFormat(&text, "%s%d: %s (%.1f%%)", stage == 0 ? "" : "; ", stage,
-                          DescribeLayers(graph, layers.slice(begin, end - begin)),
-                          100 * (before[end] - before[begin]) / std::max(before.back(), 1.0));
-  }
-  return text;
-}
-
 // What the cuts may count on, from the least to the most.
 std::vector<proto::Recompute> Recomputations(const proto::Job& job) {
   std::vector<proto::Recompute> modes = {proto::RECOMPUTE_NONE};
@@ -160,7 +118,7 @@ absl::StatusOr<Balance> BalanceStages(ProgramOp program, const ModelGraph& graph
     }
   }
   PlaceTheRest(graph, places);
-  std::string summary = Summarize(graph, layers, chains.front(), cuts->bounds);
+  std::string summary = SummarizeCuts(graph, layers, chains.front(), cuts->bounds);
   if (is_uneven && chains.size() == 1) {
     absl::StrAppendFormat(&summary,
                           ". To save memory, the slowest has %.0f%% more work than it need have; "
