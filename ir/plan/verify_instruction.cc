@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <ranges>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status_macros.h"
 #include "ir/plan/custom.h"
 #include "ir/plan/footprint.h"
@@ -28,11 +31,31 @@ bool StandsStill(const View& view, size_t dims) {
   return false;
 }
 
+// Finds the views of one buffer without a scan, since a bucket has thousands of views.
+class ViewsByBuffer {
+ public:
+  explicit ViewsByBuffer(const std::vector<View>& views) {
+    for (size_t i = 0; i < views.size(); ++i) entries_.emplace_back(views[i].buffer, i);
+    std::ranges::sort(entries_);
+  }
+
+  // Their indices, ascending.
+  auto Of(int buffer) const {
+    return std::views::values(std::ranges::equal_range(entries_, buffer, {}, &Entry::first));
+  }
+
+ private:
+  using Entry = std::pair<int, size_t>;
+  absl::InlinedVector<Entry, 8> entries_;
+};
+
 class InstructionVerifier : private ViewRules {
  public:
   InstructionVerifier(const Plan& plan, const RankProgram& program, const Instruction& instruction)
       : ViewRules{plan, program, instruction.inputs, instruction.outputs},
-        instruction_(instruction) {}
+        instruction_(instruction),
+        inputs_(in),
+        outputs_(out) {}
 
   absl::Status Verify() const {
     ABSL_RETURN_IF_ERROR(std::visit([&](const auto& operation) { return Check(operation); },
@@ -93,13 +116,13 @@ class InstructionVerifier : private ViewRules {
     auto overlaps = [&](const std::optional<Footprint>& other) {
       return other && written->MayOverlap(*other);
     };
-    for (size_t i = 0; i < output; ++i) {
-      if (out[i].buffer == view.buffer && overlaps(OutputFootprint(instruction_, i))) {
+    for (const size_t i : outputs_.Of(view.buffer)) {
+      if (i < output && overlaps(OutputFootprint(instruction_, i))) {
         return BadView(view, "overlaps output ", i);
       }
     }
-    for (size_t i = 0; i < in.size(); ++i) {
-      if (in[i].buffer == view.buffer && overlaps(InputFootprint(instruction_, i)) &&
+    for (const size_t i : inputs_.Of(view.buffer)) {
+      if (overlaps(InputFootprint(instruction_, i)) &&
           !(in[i] == view && MayBeInPlace(i, output))) {
         return BadView(view, "is written, but overlaps input ", i);
       }
@@ -260,6 +283,8 @@ class InstructionVerifier : private ViewRules {
   }
 
   const Instruction& instruction_;
+  ViewsByBuffer inputs_;
+  ViewsByBuffer outputs_;
 };
 
 }  // namespace

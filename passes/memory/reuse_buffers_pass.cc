@@ -51,6 +51,7 @@ class Reuse {
       if (section && section.getNumber()) loop_sections_[&op] = section;
       for (Value operand : op.getOperands().drop_front(llvm::isa<AssignOp, CarryOp>(op) ? 1 : 0)) {
         Reads& reads = reads_[RootOf(operand)];
+        reads.times_by_last = reads.last == &op ? reads.times_by_last + 1 : 1;
         reads.last = &op;
         reads.outlives_step |= llvm::isa<AssignOp, CarryOp, OutputOp>(op);
         auto collective = llvm::dyn_cast<CollectiveOp>(op);
@@ -75,9 +76,10 @@ class Reuse {
       Operation* section = loop_sections_.lookup(op);
       const bool is_own =
           section == nullptr || section == loop_sections_.lookup(root.getDefiningOp());
-      if ((state ? root == state : !is_source && is_own) && !llvm::is_contained(taken, i) &&
-          KernelAllows(op, r, i) && IsDeadAfter(op, i) &&
-          ElementTypeOf(root) == ElementTypeOf(result) && LocalCount(root) == LocalCount(result)) {
+      const bool is_taken = !is_collective && llvm::is_contained(taken, i);
+      if ((state ? root == state : !is_source && is_own) && !is_taken && KernelAllows(op, r, i) &&
+          IsDeadAfter(op, i) && ElementTypeOf(root) == ElementTypeOf(result) &&
+          LocalCount(root) == LocalCount(result)) {
         return i;
       }
     }
@@ -87,6 +89,7 @@ class Reuse {
  private:
   struct Reads {
     Operation* last = nullptr;
+    int times_by_last = 0;
     Operation* first_collective = nullptr;
     bool outlives_step = false;
   };
@@ -98,9 +101,8 @@ class Reuse {
     // would wait as long.
     const bool may_be_in_flight = !root.getDefiningOp<StateOp>() &&
                                   reads.first_collective != nullptr && reads.first_collective != op;
-    auto shows_root = [&](Value operand) { return RootOf(operand) == root; };
     return reads.last == op && !reads.outlives_step && !may_be_in_flight &&
-           llvm::count_if(op->getOperands(), shows_root) == 1 && IsWholeBuffer(op->getOperand(i));
+           reads.times_by_last == 1 && IsWholeBuffer(op->getOperand(i));
   }
 
   llvm::DenseMap<Value, Reads> reads_;

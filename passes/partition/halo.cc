@@ -1,6 +1,7 @@
 #include "passes/partition/halo.h"
 
 #include <algorithm>
+#include <set>
 
 namespace apcc {
 namespace {
@@ -8,6 +9,22 @@ namespace {
 Run Overlap(Run a, Run b) {
   const int64_t start = std::max(a.start, b.start);
   return {start, std::max<int64_t>(std::min(a.start + a.length, b.start + b.length) - start, 0)};
+}
+
+// The distances, wrapping round, at which some rank finds rows that it needs. `held` ascends.
+std::set<int64_t> FindShifts(const std::vector<Run>& held, const std::vector<Run>& needed) {
+  const int64_t count = std::ssize(held);
+  auto end_of = [](Run run) { return run.start + run.length; };
+  std::set<int64_t> shifts;
+  for (int64_t r = 0; r < count; ++r) {
+    int64_t holder = std::ranges::upper_bound(held, needed[r].start, {}, end_of) - held.begin();
+    for (; holder < count && held[holder].start < end_of(needed[r]); ++holder) {
+      if (holder != r && Overlap(needed[r], held[holder]).length > 0) {
+        shifts.insert((holder - r + count) % count);
+      }
+    }
+  }
+  return shifts;
 }
 
 // Each run's indices, padded to the longest with `padding(its number)`.
@@ -40,14 +57,13 @@ std::optional<Halo> PlanHalo(const WindowAxis& axis, bool writes_image, const Me
   auto any_row = [](int64_t) { return int64_t{0}; };
   Halo halo{ListPadded(needed, any_row)};
   const int64_t length = std::ssize(halo.rows) / count;
-  for (int64_t shift = 1; shift < count; ++shift) {
+  for (const int64_t shift : FindShifts(held, needed)) {
     std::vector<Run> sent(count);
     std::vector<Run> places(count);
     for (int64_t r = 0; r < count; ++r) {
       const Run rows = sent[(r + shift) % count] = Overlap(needed[r], held[(r + shift) % count]);
       places[r] = {r * length + rows.start - needed[r].start, rows.length};
     }
-    if (std::ranges::all_of(sent, [](Run run) { return run.length == 0; })) continue;
     halo.shifts.push_back({shift, ListPadded(sent, any_row), ListPadded(places, [&](int64_t r) {
                              return (r + 1) % count * length;
                            })});

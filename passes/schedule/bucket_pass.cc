@@ -16,14 +16,22 @@ namespace {
 struct Bucket {
   SmallVector<CollectiveOp> members;
   int64_t bytes = 0;
+  // The first op that reads a member of a layer's bucket, if any does.
+  Operation* first_reader = nullptr;
 };
 
-// A view counts as its readers.
-bool IsReadBefore(const Bucket& bucket, Operation* place) {
-  return llvm::any_of(bucket.members, [&](CollectiveOp member) {
-    return AnyReader(member.getResult(0),
-                     [&](Operation* op) { return op->isBeforeInBlock(place); });
+// The earliest of `first`, which may be null, and the readers of `op`. A view counts as its
+// readers.
+Operation* FirstReader(CollectiveOp op, Operation* first = nullptr) {
+  AnyReader(op.getResult(0), [&](Operation* reader) {
+    if (first == nullptr || reader->isBeforeInBlock(first)) first = reader;
+    return false;
   });
+  return first;
+}
+
+bool IsBefore(Operation* reader, Operation* place) {
+  return reader != nullptr && reader->isBeforeInBlock(place);
 }
 
 void Close(const Bucket& bucket) {
@@ -47,13 +55,15 @@ bool MergeLayers(ProgramOp program, int64_t steps_left) {
     }
     SmallVector<size_t>& known = buckets_of_layer[{layer.getInt(), op->hasAttr(kGradientAttr)}];
     const size_t* found = llvm::find_if(known, [&](size_t index) {
-      return CanMerge(buckets[index].members[0], op) && !IsReadBefore(buckets[index], op);
+      return CanMerge(buckets[index].members[0], op) && !IsBefore(buckets[index].first_reader, op);
     });
     if (found == known.end()) {
       found = &known.emplace_back(buckets.size());
       buckets.emplace_back();
     }
-    buckets[*found].members.push_back(op);
+    Bucket& bucket = buckets[*found];
+    bucket.members.push_back(op);
+    bucket.first_reader = FirstReader(op, bucket.first_reader);
   }
   for (const Bucket& bucket : buckets) Close(bucket);
   return !buckets.empty();
@@ -66,7 +76,7 @@ void MergeAllReduces(ProgramOp program, int64_t bucket_bytes) {
   SmallVector<Bucket> open;
   for (CollectiveOp op : program.getOps<CollectiveOp>()) {
     if (op.getKind() != proto::ALL_REDUCE || op->hasAttr(kBackgroundAttr) ||
-        !op->isBeforeInBlock(update) || IsReadBefore({{op}}, update)) {
+        !op->isBeforeInBlock(update) || IsBefore(FirstReader(op), update)) {
       continue;
     }
     // A large gradient goes alone, so that it neither waits for small ones nor holds them up.
