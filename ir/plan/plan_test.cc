@@ -115,9 +115,10 @@ TEST(PlanTest, SpecializesBlocksAndMessages) {
 TEST(PlanTest, EqualReblocksShareTheirBlocks) {
   PlanBuilder b("x=2");
   const Value whole = b.Input("whole", "[2,5]");
-  b.Reblock(proto::Reblock::SLICE, whole, b.Output("columns", "[2,5{x}]"));
+  const Value half = b.Output("columns", "[2,5{x}]");
+  b.Reblock(proto::Reblock::SLICE, whole, half);
   b.Reblock(proto::Reblock::SLICE, whole, b.Output("rows", "[2{x},5]"));
-  b.Reblock(proto::Reblock::SLICE, whole, b.Output("columns again", "[2,5{x}]"));
+  b.Reblock(proto::Reblock::SLICE, whole, half);
   const std::vector<Instruction> code = b.Build().Specialize(1)->sections[0].instructions;
   const auto& columns = std::get<Reblock>(code[0].operation).blocks;
   EXPECT_THAT(std::get<Reblock>(code[1].operation).blocks, ElementsAre(Region{{{1, 1}}, {{0, 5}}}));
