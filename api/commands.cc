@@ -8,6 +8,7 @@
 #include "commands/command.h"
 #include "commands/set_flags.h"
 #include "commands/version.h"
+#include "support/errors.h"
 #include "support/exit_status.h"
 #include "support/names/names.h"
 
@@ -55,15 +56,14 @@ absl::Status RunCommand(std::string_view name, const Flags& flags, std::ostream&
     if (usage.name != name) continue;
     const std::string owner = absl::StrCat("apcc ", name);
     if (const absl::Status status = cli::SetFlags(usage.flags, flags, owner); !status.ok()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(status.message(), "\nSee `", owner, " --help`."));
+      return Invalid(status.message(), "\nSee `", owner, " --help`.");
     }
     cli::Console console(out, err);
     return command->Run(console);
   }
-  return absl::InvalidArgumentError(absl::StrCat(
+  return Invalid(
       name.empty() ? "there is no command" : absl::StrCat(Quoted(name), " is not a command"),
-      "; start with one of ", absl::StrJoin(names, ", "), "\nSee `apcc --help`."));
+      "; start with one of ", absl::StrJoin(names, ", "), "\nSee `apcc --help`.");
 }
 
 void PrintError(const absl::Status& error, std::ostream& err) {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "runtime/checkpoint/plan_state.h"
 #include "runtime/float_conversion.h"
 #include "runtime/plan_tensors.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::api {
@@ -24,8 +24,7 @@ runtime::TensorSpec SpecAt(const PlanSession& of, int index) {
 absl::Status CheckSameState(const PlanSession& from, Sources sources, const PlanSession& to,
                             const std::vector<StateTensor>& state) {
   auto differs = [](std::string_view name) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the sessions are of other models or optimizers: they differ in ", Quoted(name)));
+    return Invalid("the sessions are of other models or optimizers: they differ in ", Quoted(name));
   };
   for (const StateTensor& tensor : state) {
     const runtime::TensorSpec needed = SpecAt(to, tensor.index);
@@ -115,8 +114,8 @@ absl::Status WriteConverted(const PlanSession& to, int index, const runtime::Ten
   std::string space(spec.bytes(), '\0');
   const std::string_view bytes = converted->Read(0, absl::MakeSpan(space));
   if (const std::optional<double> value = converted->FindOverflow(0, bytes)) {
-    return absl::InvalidArgumentError(absl::StrCat("the value ", *value, " for ", Quoted(spec.name),
-                                                   " does not fit ", TypeName(spec.type)));
+    return Invalid("the value ", *value, " for ", Quoted(spec.name), " does not fit ",
+                   TypeName(spec.type));
   }
   return to.session.WriteTensorAt(index, {spec.type, spec.shape, bytes});
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc::api {
 namespace {
@@ -30,20 +31,20 @@ absl::StatusOr<Array> Describe(const DLTensor& tensor) {
     return absl::UnimplementedError("it is neither on the host nor on a CUDA device");
   }
   if (tensor.ndim < 0 || (tensor.ndim > 0 && tensor.shape == nullptr)) {
-    return absl::InvalidArgumentError("it has no shape");
+    return Invalid("it has no shape");
   }
   array.spec.shape.assign(tensor.shape, tensor.shape + tensor.ndim);
   int64_t bytes = ByteWidth(array.spec.type);
   for (int64_t d = tensor.ndim, stride = 1; d-- > 0; stride *= tensor.shape[d]) {
     if (tensor.shape[d] < 0 || __builtin_mul_overflow(bytes, tensor.shape[d], &bytes)) {
-      return absl::InvalidArgumentError("a size of it is negative or too large");
+      return Invalid("a size of it is negative or too large");
     }
     if (tensor.strides != nullptr && tensor.shape[d] > 1 && tensor.strides[d] != stride) {
       array.is_dense = false;
     }
   }
   if (bytes == 0) return Array{.spec = array.spec};
-  if (tensor.data == nullptr) return absl::InvalidArgumentError("its data is null");
+  if (tensor.data == nullptr) return Invalid("its data is null");
   array.first = static_cast<char*>(tensor.data) + tensor.byte_offset;
   return array;
 }
@@ -105,9 +106,8 @@ absl::StatusOr<runtime::TensorView> CallersMemory::Read(const DLTensor& tensor, 
 absl::Status CallersMemory::Write(const runtime::TensorView& values, const DLTensor& destination) {
   ABSL_ASSIGN_OR_RETURN(const Array array, Describe(destination));
   if (array.spec.type != values.type || array.spec.shape != values.shape || !array.is_dense) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "it needs a dense ", TypeName(values.type, values.shape), ", not ",
-        array.is_dense ? "" : "a strided ", TypeName(array.spec.type, array.spec.shape)));
+    return Invalid("it needs a dense ", TypeName(values.type, values.shape), ", not ",
+                   array.is_dense ? "" : "a strided ", TypeName(array.spec.type, array.spec.shape));
   }
   if (!array.is_on_gpu) {
     std::ranges::copy(values.bytes, array.first);

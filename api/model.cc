@@ -7,6 +7,7 @@
 #include "api/model_data.h"
 #include "compiler/import/program_builder.h"
 #include "compiler/import/running_statistics.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
 
@@ -27,8 +28,7 @@ const std::vector<std::string>& Model::notes() const { return data_->imported.no
 
 struct ModelBuilder::Data {
   void Blame(std::string_view name, const absl::Status& fault) {
-    if (!fault.ok())
-      status.Update({fault.code(), absl::StrCat(Quoted(name), ": ", fault.message())});
+    if (!fault.ok()) status.Update(Within(fault, Quoted(name)));
   }
 
   ElementType TypeOf(std::string_view name, DLDataType type) {

@@ -2,7 +2,6 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "api/dl_tensors.h"
 #include "api/plan_data.h"
 #include "ir/layout/layout_text.h"
@@ -11,6 +10,7 @@
 #include "ir/plan/stacking.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/starting_values.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/proto_file/compact_text.h"
 #include "support/proto_file/proto_file.h"
@@ -38,8 +38,8 @@ absl::StatusOr<Tensor> ReadShard(const Plan& plan, int index, int64_t rank,
     space.resize(stretch.count * ByteWidth(shard.type));
     const std::string_view read = values.Read(stretch.first, absl::MakeSpan(space));
     if (const std::optional<double> value = values.FindOverflow(stretch.first, read)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          Quoted(tensor.name()), " holds ", *value, ", which does not fit ", TypeName(shard.type)));
+      return Invalid(Quoted(tensor.name()), " holds ", *value, ", which does not fit ",
+                     TypeName(shard.type));
     }
     shard.bytes += read;
   }
@@ -112,8 +112,7 @@ absl::StatusOr<std::string> Plan::ToText(std::optional<int64_t> rank) const {
 
 absl::StatusOr<std::vector<Stretch>> Plan::StretchesOf(int tensor, int64_t rank) const {
   if (tensor < 0 || tensor >= std::ssize(tensors()) || rank < 0 || rank >= world_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the plan has no tensor number ", tensor, " on a rank ", rank));
+    return Invalid("the plan has no tensor number ", tensor, " on a rank ", rank);
   }
   const proto::Tensor& message = data_->plan.message().tensors(tensor);
   const Sharding& sharding = data_->plan.shardings()[message.sharding()];

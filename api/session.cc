@@ -16,14 +16,14 @@
 #include "runtime/plan_tensors.h"
 #include "runtime/session.h"
 #include "runtime/step_statistics.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::api {
 namespace {
 
 absl::Status About(std::string_view name, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat("the tensor for ", Quoted(name), ": ", status.message())};
+  return Within(status, "the tensor for ", Quoted(name));
 }
 
 // The views point into the caller's tensors, or into `copies`.
@@ -52,8 +52,8 @@ struct Session::Data {
     ABSL_ASSIGN_OR_RETURN(const cuda::CallersGpu* gpu, memory.Gpu(given.device));
     ABSL_ASSIGN_OR_RETURN(cuda::CallersGpu::Membership member, gpu->Join(given.communicator));
     if (member.size != plan.world_size()) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the plan has ", plan.world_size(), " ranks, but the communicator has ", member.size));
+      return Invalid("the plan has ", plan.world_size(), " ranks, but the communicator has ",
+                     member.size);
     }
     peers = std::move(member.peers);
     options.own_rank = {member.rank, given.device, peers.get()};
@@ -125,8 +125,7 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 absl::StatusOr<Session> Session::Create(const Plan& plan, const SessionOptions& options) {
-  if (!(options.timeout_seconds > 0))
-    return absl::InvalidArgumentError("the timeout must be positive");
+  if (!(options.timeout_seconds > 0)) return Invalid("the timeout must be positive");
   auto data = std::make_unique<Data>(plan, options.cuda ? options.cuda->stream : nullptr);
   runtime::SessionOptions& own = data->options;
   own = OptionsFor(plan, options.start);
@@ -242,9 +241,8 @@ absl::Status Session::CopyStateFrom(const Session& other) {
   if (other.data_ == data_) return absl::OkStatus();
   const std::scoped_lock lock(data_->mutex, other.data_->mutex);
   if (other.data_->position.seed != data_->position.seed) {
-    return absl::InvalidArgumentError(absl::StrCat("the session has the seed ",
-                                                   data_->position.seed, ", but the other has ",
-                                                   other.data_->position.seed));
+    return Invalid("the session has the seed ", data_->position.seed, ", but the other has ",
+                   other.data_->position.seed);
   }
   ABSL_RETURN_IF_ERROR(CopyState(other.data_->target(), data_->target()));
   const std::optional<double> own_lr = data_->position.lr;
@@ -263,8 +261,7 @@ absl::Status Session::SaveCheckpoint(const std::string& folder) const {
   const std::scoped_lock lock(data_->mutex);
   ABSL_RETURN_IF_ERROR(data_->CheckHasAllRanks());
   if (!data_->own_plan().message().has_loss()) {
-    return absl::InvalidArgumentError(
-        "a checkpoint needs a plan that trains; save the weights instead");
+    return Invalid("a checkpoint needs a plan that trains; save the weights instead");
   }
   ABSL_ASSIGN_OR_RETURN(checkpoint::Saver saver,
                         checkpoint::Saver::Create(data_->own_plan(), folder, nullptr));

@@ -18,6 +18,7 @@
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/launch/launch.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/proto_file/proto_file.h"
 #include "support/table.h"
@@ -99,7 +100,7 @@ class CalibrateCommand : public Command {
 
   absl::Status Run(Console& console) override {
     if (seconds_ && (*seconds_ <= 0 || *seconds_ > 3600)) {
-      return absl::InvalidArgumentError("--seconds must be above 0 and at most 3600");
+      return Invalid("--seconds must be above 0 and at most 3600");
     }
     ABSL_RETURN_IF_ERROR(session_.Apply(options_));
     ABSL_ASSIGN_OR_RETURN(std::optional<launch::Identity> identity,
@@ -117,9 +118,8 @@ class CalibrateCommand : public Command {
     }
     ABSL_ASSIGN_OR_RETURN(const int gpus, cuda::CountDevices());
     if (ranks_ > gpus) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--ranks is ", *ranks_, ", but this process sees ", Counted(gpus, "GPU"),
-                       "; to measure several hosts, start it with mpiexec, srun or torchrun"));
+      return Invalid("--ranks is ", *ranks_, ", but this process sees ", Counted(gpus, "GPU"),
+                     "; to measure several hosts, start it with mpiexec, srun or torchrun");
     }
     if (ranks_.value_or(gpus) > 1) launch::StartRanks(ranks_.value_or(gpus), launching);
     return Measure(1, console);
@@ -129,9 +129,8 @@ class CalibrateCommand : public Command {
   absl::Status RunRank(const launch::Job& job, Console& console) {
     options_.job = &job;
     if (ranks_ && *ranks_ != job.size()) {
-      return job.FailAll(absl::InvalidArgumentError(
-          absl::StrCat("--ranks is ", *ranks_, ", but ", NameOf(job.identity.launcher), " started ",
-                       job.size(), " processes; leave the flag out")));
+      return job.FailAll(Invalid("--ranks is ", *ranks_, ", but ", NameOf(job.identity.launcher),
+                                 " started ", job.size(), " processes; leave the flag out"));
     }
     if (job.rank() == 0) ABSL_RETURN_IF_ERROR(CheckOutputPath(path_, {}));
     return Measure(job.size(), console);

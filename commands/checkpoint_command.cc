@@ -3,6 +3,7 @@
 #include "commands/command.h"
 #include "commands/files.h"
 #include "runtime/checkpoint/checkpoint.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {
@@ -26,8 +27,7 @@ class CheckpointCommand : public Command {
 
   absl::Status Run(Console& console) override {
     if (action_ != "merge") {
-      return absl::InvalidArgumentError(absl::StrCat("apcc checkpoint has no action ",
-                                                     Quoted(action_), "; the only one is merge"));
+      return Invalid("apcc checkpoint has no action ", Quoted(action_), "; the only one is merge");
     }
     ABSL_ASSIGN_OR_RETURN(const auto saved, checkpoint::Checkpoint::Open(folder_));
     ABSL_RETURN_IF_ERROR(CheckOutputPath(path_, saved.Paths()));

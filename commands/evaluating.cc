@@ -7,20 +7,14 @@
 #include "commands/files.h"
 #include "commands/json_output.h"
 #include "ir/plan/evaluation.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
-namespace {
-
-absl::Status After(std::string_view context, const absl::Status& status) {
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
-}
-
-}  // namespace
 
 absl::StatusOr<plan::Plan> EvaluationProgram(const plan::Plan& plan, const std::string& path) {
   if (!plan.message().has_loss()) return plan;
   absl::StatusOr<plan::Plan> alone = plan::EvaluationAlone(plan);
-  return alone.ok() ? alone : After(path, alone.status());
+  return alone.ok() ? alone : Within(alone.status(), path);
 }
 
 FlagGroup Evaluating::Declare() {
@@ -41,16 +35,15 @@ FlagGroup Evaluating::Declare() {
 absl::StatusOr<plan::Plan> Evaluating::Choose(const plan::Plan& plan, const std::string& path,
                                               bool saves_checkpoints) const {
   if (only_evaluates_ && (!paths_.empty() || every_ || steps_)) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "--eval takes --data and --steps; --eval-data, --eval-every and --eval-steps are for a run "
         "that trains");
   }
   if (only_evaluates_ && saves_checkpoints) {
-    return absl::InvalidArgumentError("--eval changes no state, so --save has nothing to save");
+    return Invalid("--eval changes no state, so --save has nothing to save");
   }
   if (paths_.empty() && (every_ || steps_)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(every_ ? "--eval-every" : "--eval-steps", " needs --eval-data PATH"));
+    return Invalid(every_ ? "--eval-every" : "--eval-steps", " needs --eval-data PATH");
   }
   if (!only_evaluates_ || !plan.message().has_loss()) return plan;
   ABSL_ASSIGN_OR_RETURN(plan::Plan alone, EvaluationProgram(plan, path));
@@ -63,7 +56,7 @@ absl::Status Evaluating::Open(const plan::Plan& plan, runtime::SessionOptions& o
   job_ = options.job;
   if (!paths_.empty()) {
     const absl::StatusOr<plan::Plan> evaluation = plan::EvaluationOf(plan);
-    if (!evaluation.ok()) return After("--eval-data", evaluation.status());
+    if (!evaluation.ok()) return Within(evaluation.status(), "--eval-data");
     ABSL_ASSIGN_OR_RETURN(data_, OpenBatches(paths_, /*shuffle=*/false, *evaluation, options));
     batches_ = std::min(data_->CountBatches(), steps_.value_or(data_->CountBatches()));
     loss_name_ = plan.message().tensors(plan.message().loss()).name();
@@ -94,8 +87,7 @@ absl::Status Evaluating::AfterStep(runtime::Session& session, int64_t step, bool
                                    Console& console) {
   if (!data_ || (every_ ? (step + 1) % *every_ != 0 : !is_last)) return absl::OkStatus();
   const absl::StatusOr<double> loss = MeanLoss(session);
-  if (!loss.ok())
-    return After(absl::StrCat("the evaluation before step ", step + 1), loss.status());
+  if (!loss.ok()) return Within(loss.status(), "the evaluation before step ", step + 1);
   if (!leads()) return absl::OkStatus();
   if (json) return console.PrintJson(EvaluationJson(step, *loss));
   return console.Print(absl::StrFormat("%6s  %#12.7g  mean of %d %s\n", "eval", *loss, batches_,

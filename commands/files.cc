@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/file.h"
 
 namespace apcc::cli {
@@ -40,8 +40,8 @@ absl::Status CheckOutputPath(const std::string& path, absl::Span<const std::stri
   if (path.empty()) return absl::OkStatus();
   for (const std::string& other : needed) {
     if (other.empty() || !AreOneFile(path, other)) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "writing ", path, " would overwrite a file that this command uses; choose another path"));
+    return Invalid("writing ", path,
+                   " would overwrite a file that this command uses; choose another path");
   }
   return CheckWritable(path);
 }

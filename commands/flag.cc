@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "support/byte_size.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {
@@ -20,7 +21,7 @@ Flag SwitchFlag(FlagText text, bool& target) {
 
 Flag TextFlag(FlagText text, std::string& target) {
   return {std::move(text), Flag::Kind::kOptional, [&target](const std::string& value) {
-            if (value.empty()) return absl::InvalidArgumentError("the value is empty");
+            if (value.empty()) return Invalid("the value is empty");
             target = value;
             return absl::OkStatus();
           }};
@@ -47,22 +48,20 @@ Flag IntegerFlag(FlagText text, std::optional<int64_t>& target, int64_t least, i
               return absl::OkStatus();
             }
             const bool bounded = most < std::numeric_limits<int64_t>::max();
-            return absl::InvalidArgumentError(
-                absl::StrCat(Quoted(value), " is not a whole number from ", least,
-                             bounded ? absl::StrCat(" to ", most) : " up"));
+            return Invalid(Quoted(value), " is not a whole number from ", least,
+                           bounded ? absl::StrCat(" to ", most) : " up");
           }};
 }
 
 Flag NumberFlag(FlagText text, std::optional<double>& target) {
-  return {
-      std::move(text), Flag::Kind::kOptional, [&target](const std::string& value) {
-        double number = 0;
-        if (!absl::SimpleAtod(value, &number) || !std::isfinite(number)) {
-          return absl::InvalidArgumentError(absl::StrCat(Quoted(value), " is not a finite number"));
-        }
-        target = number;
-        return absl::OkStatus();
-      }};
+  return {std::move(text), Flag::Kind::kOptional, [&target](const std::string& value) {
+            double number = 0;
+            if (!absl::SimpleAtod(value, &number) || !std::isfinite(number)) {
+              return Invalid(Quoted(value), " is not a finite number");
+            }
+            target = number;
+            return absl::OkStatus();
+          }};
 }
 
 Flag SizeFlag(FlagText text, std::optional<int64_t>& target) {

@@ -13,7 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "commands/flag.h"
-#include "compiler/job/invalid.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {

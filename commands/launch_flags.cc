@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/cuda/ranks.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 namespace {
@@ -28,9 +29,9 @@ absl::StatusOr<launch::Options> LaunchFlags::Apply(const std::optional<launch::I
                                                    runtime::SessionOptions& session,
                                                    Console& console) const {
   const bool on_cpu = session.backend == runtime::BackendKind::kCpu;
-  if (share_gpus_ && on_cpu) return absl::InvalidArgumentError("--share-gpus needs --backend cuda");
+  if (share_gpus_ && on_cpu) return Invalid("--share-gpus needs --backend cuda");
   if (on_cpu && identity && identity->launcher == launch::Launcher::kTorchrun) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "torchrun started this process, but CPU ranks talk through MPI; start them with mpiexec or "
         "srun, run them in one process without a launcher, or pass --backend cuda");
   }
@@ -45,16 +46,15 @@ absl::StatusOr<launch::Options> LaunchFlags::Apply(const std::optional<launch::I
 absl::Status LaunchFlags::CheckCanStartRanks(int64_t count, const std::string& plan_path) const {
   ABSL_ASSIGN_OR_RETURN(const int gpus, cuda::CountDevices());
   if (count > (share_gpus_ ? gpus * kMaxRanksPerGpu : gpus)) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return Invalid(
         "the plan has ", Counted(count, "rank"), ", but this process sees ", Counted(gpus, "GPU"),
         "; compile for fewer ranks, or start it on several hosts with mpiexec, srun or torchrun. ",
         share_gpus_ ? absl::StrCat("At most ", kMaxRanksPerGpu, " ranks share a GPU")
-                    : "With --share-gpus, it runs slowly on the GPUs that there are"));
+                    : "With --share-gpus, it runs slowly on the GPUs that there are");
   }
   std::error_code ignored;
   if (std::filesystem::is_regular_file(plan_path, ignored)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("every rank reads the plan, so ", plan_path, " must be a file, not a pipe"));
+  return Invalid("every rank reads the plan, so ", plan_path, " must be a file, not a pipe");
 }
 
 }  // namespace apcc::cli

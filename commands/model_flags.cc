@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "commands/search_output.h"
 #include "compiler/import/model_job.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 
@@ -38,7 +39,7 @@ absl::StatusOr<Problem> ModelFlags::Load(Console& console) const {
 }
 
 absl::Status ModelFlags::CannotCompile(const absl::Status& cause) const {
-  return {cause.code(), absl::StrCat("cannot compile ", model_path_, ": ", cause.message())};
+  return Within(cause, "cannot compile ", model_path_);
 }
 
 absl::StatusOr<Compiled> ModelFlags::CompileModel(Console& console) const {

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "commands/command.h"
 #include "commands/data_flags.h"
 #include "commands/model_flags.h"
@@ -12,6 +11,7 @@
 #include "commands/session_flags.h"
 #include "compiler/profile/measure.h"
 #include "compiler/profile/profile_output.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 namespace {
@@ -106,10 +106,10 @@ class ProfileCommand : public Command {
 
   absl::Status ApplyFlags() {
     if (!measures_ && !measuring_flag_.empty()) {
-      return absl::InvalidArgumentError(absl::StrCat(measuring_flag_, " needs --measure"));
+      return Invalid(measuring_flag_, " needs --measure");
     }
     if (options_.rank && !options_.memory_trace) {
-      return absl::InvalidArgumentError("--rank needs --memory-trace");
+      return Invalid("--rank needs --memory-trace");
     }
     if (depth_) options_.depth = static_cast<int>(*depth_);
     if (top_) options_.top = static_cast<int>(*top_);

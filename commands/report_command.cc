@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "commands/cluster_flags.h"
 #include "commands/command.h"
 #include "commands/files.h"
-#include "commands/job_flags.h"
 #include "compiler/report/plan_report.h"
 #include "support/file.h"
 

@@ -22,6 +22,7 @@
 #include "runtime/launch/launch.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/session.h"
+#include "support/errors.h"
 #include "support/file.h"
 
 namespace apcc::cli {
@@ -90,8 +91,7 @@ class RunCommand : public Command {
     ABSL_RETURN_IF_ERROR(session_.Apply(options_));
     if (evaluation_.only_evaluates() &&
         runtime::Describe(options_.hyperparameters) != runtime::Describe({})) {
-      return absl::InvalidArgumentError(
-          "--eval updates no weights, so it takes neither --lr nor a schedule");
+      return Invalid("--eval updates no weights, so it takes neither --lr nor a schedule");
     }
     std::error_code ignored;
     options_.plan_folder = std::filesystem::absolute(plan_path_, ignored).parent_path();
@@ -176,10 +176,10 @@ class RunCommand : public Command {
 
   absl::Status CheckOutputPaths(const plan::Plan& plan) const {
     if (!outputs_path_.empty() && steps() == 0) {
-      return absl::InvalidArgumentError("--outputs needs at least one step");
+      return Invalid("--outputs needs at least one step");
     }
     if (!trace_path_.empty() && steps() == 0) {
-      return absl::InvalidArgumentError("--trace needs at least one step");
+      return Invalid("--trace needs at least one step");
     }
     std::vector<std::string> needed = WeightFiles(plan);
     needed.push_back(plan_path_);
@@ -206,11 +206,11 @@ class RunCommand : public Command {
       return absl::OkStatus();
     }
     if (inputs.empty() || steps() == 0) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat(
+    return Invalid(
         "--data is required: a safetensors file with batches of ",
         absl::StrJoin(inputs, ", ", [](std::string* out, const runtime::TensorSpec& input) {
           absl::StrAppend(out, input.name, ": ", TypeName(input.type, input.shape));
-        })));
+        }));
   }
 
   absl::Status Introduce(const plan::Plan& plan, const runtime::Session& session,

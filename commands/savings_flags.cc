@@ -9,8 +9,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "commands/flag_values.h"
-#include "compiler/job/invalid.h"
 #include "compiler/job/validate_savings.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {

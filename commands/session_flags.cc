@@ -1,8 +1,8 @@
 #include "commands/session_flags.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "commands/data_flags.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {
@@ -44,17 +44,16 @@ FlagGroup SessionFlags::Declare() {
 
 absl::Status SessionFlags::Apply(runtime::SessionOptions& options) const {
   if (backend_ != "cpu" && backend_ != "cuda") {
-    return absl::InvalidArgumentError(
-        absl::StrCat("apcc has no ", Quoted(backend_), " back end; use --backend cpu or cuda"));
+    return Invalid("apcc has no ", Quoted(backend_), " back end; use --backend cpu or cuda");
   }
   options.backend = backend_ == "cuda" ? runtime::BackendKind::kCuda : runtime::BackendKind::kCpu;
   if (no_cuda_graph_ && backend_ != "cuda") {
-    return absl::InvalidArgumentError("--no-cuda-graph needs --backend cuda");
+    return Invalid("--no-cuda-graph needs --backend cuda");
   }
   options.cuda.graphs = !no_cuda_graph_;
   if (timeout_seconds_) {
     if (*timeout_seconds_ <= 0) {
-      return absl::InvalidArgumentError("--timeout must be a positive number of seconds");
+      return Invalid("--timeout must be a positive number of seconds");
     }
     options.timeout = absl::Seconds(*timeout_seconds_);
   }

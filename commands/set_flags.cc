@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "compiler/job/invalid.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {

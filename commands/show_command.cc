@@ -1,5 +1,4 @@
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "commands/command.h"
 #include "commands/evaluating.h"
 #include "commands/files.h"
@@ -7,6 +6,7 @@
 #include "commands/why.h"
 #include "ir/plan/plan_text.h"
 #include "ir/plan/schedule_text.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 namespace {
@@ -66,9 +66,7 @@ class ShowCommand : public Command {
 
   absl::Status PrintWhy(const plan::Plan& plan, Console& console) const {
     const absl::StatusOr<std::vector<Why>> answers = AskWhy(plan, why_);
-    if (!answers.ok()) {
-      return {answers.status().code(), absl::StrCat(plan_path_, ": ", answers.status().message())};
-    }
+    if (!answers.ok()) return Within(answers.status(), plan_path_);
     return json_ ? console.PrintJson(WhyJson(*answers)) : console.Print(WhyText(*answers));
   }
 

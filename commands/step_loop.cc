@@ -7,6 +7,7 @@
 #include "commands/divergence.h"
 #include "commands/json_output.h"
 #include "commands/step_log.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 namespace {
@@ -22,9 +23,7 @@ absl::StatusOr<StepRecord> TakeStep(const StepLoop& loop, std::optional<int> rep
   const auto start = std::chrono::steady_clock::now();
   const absl::Status status =
       loop.session.Step(batches, loop.checkpoints.position().batch, is_last);
-  if (!status.ok()) {
-    return absl::Status(status.code(), absl::StrCat("step ", record.step, ": ", status.message()));
-  }
+  if (!status.ok()) return Within(status, "step ", record.step);
   if (reported) {
     ABSL_ASSIGN_OR_RETURN(const runtime::Tensor loss, loop.session.ReadTensorAt(*reported));
     if (!loss.bytes.empty()) record.loss = LoadDouble(loss.type, loss.bytes.data());

@@ -16,11 +16,11 @@
 #include "commands/flag_values.h"
 #include "commands/model_flags.h"
 #include "commands/search_output.h"
-#include "compiler/job/invalid.h"
 #include "compiler/report/sweep_report.h"
 #include "compiler/search/search.h"
 #include "compiler/sweep/candidates.h"
 #include "compiler/sweep/results.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/names/names.h"
 
@@ -121,9 +121,8 @@ class SweepCommand : public Command {
     }
     if (std::ranges::none_of(results.rows, [](const sweep::Row& row) { return row.status.ok(); })) {
       const sweep::Row& first = results.rows.front();
-      return absl::Status(first.status.code(),
-                          absl::StrCat("cannot compile ", inputs.front(), " for any cluster; on ",
-                                       first.cluster.name, ": ", first.status.message()));
+      return Within(first.status, "cannot compile ", inputs.front(), " for any cluster; on ",
+                    first.cluster.name);
     }
     return Present(results, console);
   }

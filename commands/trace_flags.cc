@@ -10,8 +10,8 @@
 #include "absl/strings/str_split.h"
 #include "commands/files.h"
 #include "compiler/estimate/step_trace.h"
-#include "compiler/job/invalid.h"
 #include "ir/plan/perfetto.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/names/names.h"
 

@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "commands/flag_values.h"
-#include "compiler/job/invalid.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::cli {

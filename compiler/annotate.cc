@@ -13,6 +13,7 @@
 #include "passes/stages/distribute.h"
 #include "passes/stages/module_meshes.h"
 #include "passes/stages/stage_meshes.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -26,18 +27,17 @@ absl::StatusOr<MeshAttr> FindMesh(mlir::ArrayAttr meshes, std::string_view name)
     if (name.empty() || mesh.getMesh().name() == name) return mesh;
     names.push_back(mesh.getMesh().name());
   }
-  return absl::InvalidArgumentError(absl::StrCat("an annotation names the mesh '", name,
-                                                 "', but the job has only ",
-                                                 absl::StrJoin(names, ", ")));
+  return Invalid("an annotation names the mesh '", name, "', but the job has only ",
+                 absl::StrJoin(names, ", "));
 }
 
 absl::Status CheckSpec(std::string_view what, Value value, MeshAttr mesh, std::string_view spec) {
   absl::Status status = ParseSpec(mesh.getMesh(), spec, ShapeOf(value)).status();
   if (status.ok()) return status;
   const std::string& name = mesh.getMesh().name();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "cannot shard ", what, name.empty() || name == "mesh" ? "" : " on mesh '" + name + "'", ": ",
-      status.message()));
+  return Invalid("cannot shard ", what,
+                 name.empty() || name == "mesh" ? "" : " on mesh '" + name + "'", ": ",
+                 status.message());
 }
 
 // Returns the value that all users see from now on.
@@ -54,14 +54,13 @@ Value Constrain(Value value, MeshAttr mesh, const proto::ValueAnnotation& annota
 absl::Status CheckSpecs(const LoweredNode& node, std::string_view role, const Specs& specs,
                         const std::vector<Value>& values, MeshAttr mesh) {
   if (specs.size() > values.size()) {
-    return absl::InvalidArgumentError(absl::StrCat("node '", node.name, "' has ", values.size(),
-                                                   " ", role, "s, but its annotation gives ",
-                                                   specs.size()));
+    return Invalid("node '", node.name, "' has ", values.size(), " ", role,
+                   "s, but its annotation gives ", specs.size());
   }
   for (auto [i, spec] : llvm::enumerate(specs)) {
     if (spec.empty()) continue;
     const std::string what = absl::StrCat(role, " ", i, " of node '", node.name, "'");
-    if (!values[i]) return absl::InvalidArgumentError(absl::StrCat(what, " is not a tensor"));
+    if (!values[i]) return Invalid(what, " is not a tensor");
     ABSL_RETURN_IF_ERROR(CheckSpec(what, values[i], mesh, spec));
   }
   return absl::OkStatus();
@@ -92,8 +91,8 @@ absl::Status AnnotateNode(const LoweredNode& node, const proto::OpAnnotation& an
   ABSL_RETURN_IF_ERROR(CheckSpecs(node, "operand", annotation.operands(), node.inputs, mesh));
   ABSL_RETURN_IF_ERROR(CheckSpecs(node, "result", annotation.results(), node.outputs, mesh));
   if (node.ops.empty() && !(annotation.operands().empty() && annotation.results().empty())) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "node '", node.name, "' computes nothing; annotate its value '", node.first_output, "'"));
+    return Invalid("node '", node.name, "' computes nothing; annotate its value '",
+                   node.first_output, "'");
   }
   const mlir::Builder attributes(meshes.getContext());
   for (Operation* op : node.ops) {
@@ -124,9 +123,8 @@ absl::Status AnnotateOps(const proto::Job& job, const LoweredProgram& lowered,
     std::vector<std::string> names;
     names.reserve(lowered.nodes.size());
     for (const LoweredNode& node : lowered.nodes) names.push_back(node.name);
-    return absl::InvalidArgumentError(absl::StrCat("the pattern '", annotation.pattern(),
-                                                   "' matches no node",
-                                                   DidYouMean(annotation.pattern(), names)));
+    return Invalid("the pattern '", annotation.pattern(), "' matches no node",
+                   DidYouMean(annotation.pattern(), names));
   }
   for (auto [node, choice] : llvm::zip(lowered.nodes, chosen)) {
     if (choice != nullptr) ABSL_RETURN_IF_ERROR(AnnotateNode(node, *choice, meshes));

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/job/invalid.h"
 #include "passes/autodiff/trained.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "llvm/ADT/StringMap.h"
 #include "passes/optimizer/settings.h"
 #include "passes/weights/zero_settings.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -47,9 +47,8 @@ absl::Status MarkGroup(const proto::Optimizer::Group& group, const NamedParamete
     }
   }
   if (matches) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the optimizer's pattern ",
-                                                 Quoted(group.pattern()), " matches no parameter",
-                                                 DidYouMean(group.pattern(), parameters.names)));
+  return Invalid("the optimizer's pattern ", Quoted(group.pattern()), " matches no parameter",
+                 DidYouMean(group.pattern(), parameters.names));
 }
 
 void MarkAliases(const proto::Program& source, ProgramOp program) {

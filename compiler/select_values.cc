@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ir/dialect/builder.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -38,8 +39,7 @@ absl::Status MarkLoss(ProgramOp program, std::string_view name) {
                   ? "training needs a scalar float output; export the model with its loss"
                   : "several outputs could be the loss; choose one with --loss";
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat(problem, ". The outputs are ", absl::StrJoin(outputs, ", ")));
+  return Invalid(problem, ". The outputs are ", absl::StrJoin(outputs, ", "));
 }
 
 // In program order.
@@ -111,9 +111,8 @@ absl::Status StopParameters(const proto::Job& job, LoweredProgram& lowered) {
 
 absl::Status NoValueMatches(std::string_view pattern, const LoweredProgram& lowered) {
   const auto names = llvm::make_first_range(lowered.values);
-  return absl::InvalidArgumentError(
-      absl::StrCat("the pattern '", pattern, "' matches no input, parameter, output or inner value",
-                   DidYouMean(pattern, std::vector<std::string>(names.begin(), names.end()))));
+  return Invalid("the pattern '", pattern, "' matches no input, parameter, output or inner value",
+                 DidYouMean(pattern, std::vector<std::string>(names.begin(), names.end())));
 }
 
 void ReadThrough(Value value, Operation* reader) {

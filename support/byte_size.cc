@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -27,12 +27,12 @@ absl::StatusOr<int64_t> ByteSizeFromText(std::string_view text) {
   double value = 0;
   if (absl::StrContainsIgnoreCase(number, 'x') || !absl::SimpleAtod(number, &value) ||
       std::isnan(value) || value < 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        Quoted(text), " is not a size; write bytes, or a number and a unit, as in 60GiB or 80GB"));
+    return Invalid(Quoted(text),
+                   " is not a size; write bytes, or a number and a unit, as in 60GiB or 80GB");
   }
   const double bytes = std::round(value * scale);
   if (bytes >= 0x1p63) {
-    return absl::InvalidArgumentError(absl::StrCat("the size ", Quoted(text), " is too large"));
+    return Invalid("the size ", Quoted(text), " is too large");
   }
   return static_cast<int64_t>(bytes);
 }

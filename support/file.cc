@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -54,9 +55,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
   if (file < 0) return FileError("read", path, errno);
   const absl::Cleanup closer = [file] { close(file); };
 
-  const auto too_large = [&] {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read '", path, "': Larger than 2 GiB"));
-  };
+  const auto too_large = [&] { return Invalid("cannot read '", path, "': Larger than 2 GiB"); };
   struct stat info{};
   const size_t known_size = fstat(file, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : 0;
   if (known_size > kMaxReadBytes) return too_large();
@@ -85,7 +84,7 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
   if (fstat(file, &info) != 0) return FileError("read", path, errno);
   if (S_ISDIR(info.st_mode)) return FileError("read", path, EISDIR);
   if (!S_ISREG(info.st_mode)) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read '", path, "': Not a regular file"));
+    return Invalid("cannot read '", path, "': Not a regular file");
   }
   const size_t size = info.st_size;
   if (size == 0) return MappedFile(nullptr, 0);

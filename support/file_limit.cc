@@ -7,6 +7,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/names/names.h"
 
@@ -14,9 +15,8 @@ namespace apcc {
 namespace {
 
 absl::Status TooLarge(const std::string& path, const FileLimit& limit) {
-  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is larger than the limit of ",
-                                                 limit.bytes, " bytes for ", limit.kind, "; ",
-                                                 limit.advice));
+  return Invalid(Quoted(path), " is larger than the limit of ", limit.bytes, " bytes for ",
+                 limit.kind, "; ", limit.advice);
 }
 
 }  // namespace

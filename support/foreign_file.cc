@@ -6,7 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -41,8 +41,8 @@ bool IsSafetensors(std::string_view start) {
 
 absl::Status RefuseLfsPointer(std::string_view path, std::string_view start) {
   if (!start.starts_with("version https://git-lfs")) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      Quoted(path), " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`"));
+  return Invalid(Quoted(path),
+                 " is a Git LFS pointer, not the file that it stands for; run `git lfs pull`");
 }
 
 absl::Status RefuseForeignFile(std::string_view path, std::string_view start,
@@ -50,12 +50,11 @@ absl::Status RefuseForeignFile(std::string_view path, std::string_view start,
   ABSL_RETURN_IF_ERROR(RefuseLfsPointer(path, start));
   // A header's length may look like anything.
   if (IsSafetensors(start) || (!IsPickle(start) && !IsZip(start))) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(Quoted(path),
-                   IsPickle(start) ? " is a PyTorch pickle, as torch.save writes, which only "
-                                     "Python can read; "
-                                   : " is a zip archive, such as a .npz file; ",
-                   advice));
+  return Invalid(Quoted(path),
+                 IsPickle(start) ? " is a PyTorch pickle, as torch.save writes, which only "
+                                   "Python can read; "
+                                 : " is a zip archive, such as a .npz file; ",
+                 advice);
 }
 
 }  // namespace apcc

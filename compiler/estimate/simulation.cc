@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/estimate/task_times.h"
 #include "compiler/estimate/time_model.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -14,11 +14,10 @@ namespace apcc {
 absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster& cluster,
                                            const EstimateOptions& options) {
   if (cluster.devices() < plan.world_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the plan has ", plan.world_size(), " ranks, but the cluster ",
-                     Quoted(cluster.message().name()), " has only ", cluster.devices(),
-                     cluster.devices() == 1 ? " device" : " devices",
-                     "; give a larger --cluster or a smaller mesh"));
+    return Invalid("the plan has ", plan.world_size(), " ranks, but the cluster ",
+                   Quoted(cluster.message().name()), " has only ", cluster.devices(),
+                   cluster.devices() == 1 ? " device" : " devices",
+                   "; give a larger --cluster or a smaller mesh");
   }
   SimulatedStep step;
   const int64_t nodes = cluster.NodeOf(plan.world_size() - 1) + 1;

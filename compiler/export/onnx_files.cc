@@ -11,6 +11,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/weights_file.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/fingerprint.h"
 #include "support/names/names.h"
@@ -83,9 +84,9 @@ absl::Status CheckWeightsUnchanged(const plan::Plan& plan, const std::vector<std
              now->fingerprint() == range.fingerprint();
     };
     if (std::ranges::any_of(candidates, holds_it)) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        candidates.front(), " has changed since the plan was compiled with its ",
-        Quoted(tensor.name()), "; compile it again, or name the original model with --model"));
+    return Invalid(candidates.front(), " has changed since the plan was compiled with its ",
+                   Quoted(tensor.name()),
+                   "; compile it again, or name the original model with --model");
   }
   return absl::OkStatus();
 }
@@ -110,8 +111,7 @@ absl::StatusOr<std::vector<AtomicFileWriter>> MoveData(const Locations& location
   std::vector<AtomicFileWriter> copies;
   std::error_code error;
   if (!locations.empty() && fs::is_other(path, error)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, " is no regular file, but the model's external data must go beside it"));
+    return Invalid(path, " is no regular file, but the model's external data must go beside it");
   }
   for (const auto& [location, entries] : locations) {
     const size_t number = copies.size();
@@ -132,16 +132,15 @@ absl::StatusOr<std::vector<AtomicFileWriter>> MoveData(const Locations& location
 absl::Status CheckSpares(const std::string& path, absl::Span<const std::string> model_files) {
   for (const std::string& file : model_files) {
     if (std::error_code error; !fs::equivalent(path, file, error)) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "writing ", path, " would overwrite a file of the plan's model; choose another path"));
+    return Invalid("writing ", path,
+                   " would overwrite a file of the plan's model; choose another path");
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<onnx::ModelProto> ReadSourceModel(const proto::Plan& plan, const std::string& path) {
   if (!plan.has_model_file()) {
-    return absl::InvalidArgumentError(
-        "the plan does not record its model's file; compile it again from an ONNX file");
+    return Invalid("the plan does not record its model's file; compile it again from an ONNX file");
   }
   const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
   if (!file.ok()) {
@@ -152,17 +151,15 @@ absl::StatusOr<onnx::ModelProto> ReadSourceModel(const proto::Plan& plan, const 
   const std::string_view bytes = file->contents();
   if (std::ssize(bytes) != plan.model_file().file_bytes() ||
       Fingerprint(bytes) != plan.model_file().fingerprint()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path,
-                     " is not the file that the plan was compiled from; compile it again, or name "
-                     "the original with --model"));
+    return Invalid(path,
+                   " is not the file that the plan was compiled from; compile it again, or name "
+                   "the original with --model");
   }
   onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || model.graph().output().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the plan's model, ", path,
-                     ", is a Program, and only an ONNX file can take ONNX's annotations; use --to "
-                     "job, which keeps the layout"));
+    return Invalid("the plan's model, ", path,
+                   ", is a Program, and only an ONNX file can take ONNX's annotations; use --to "
+                   "job, which keeps the layout");
   }
   return model;
 }
@@ -173,9 +170,7 @@ absl::Status WriteModelCopy(const plan::Plan& plan, onnx::ModelProto& model,
   std::vector<std::string> files;
   for (const auto& [location, entries] : locations) {
     const absl::StatusOr<proto::FileRange> range = LocateWeights(source_path, location, 0, 0);
-    if (!range.ok()) {
-      return {range.status().code(), absl::StrCat(source_path, ": ", range.status().message())};
-    }
+    if (!range.ok()) return Within(range.status(), source_path);
     files.emplace_back(range->path());
   }
   files.push_back(source_path);
@@ -187,7 +182,7 @@ absl::Status WriteModelCopy(const plan::Plan& plan, onnx::ModelProto& model,
     ABSL_ASSIGN_OR_RETURN(writers, MoveData(locations, files, path));
   }
   if (model.ByteSizeLong() > std::numeric_limits<int>::max()) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "with its annotations the model would exceed ONNX's 2 GiB; save its weights as external "
         "data, and compile it again");
   }

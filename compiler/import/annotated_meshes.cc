@@ -15,6 +15,7 @@
 #include "compiler/job/job.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/mesh_limits.h"
+#include "support/errors.h"
 #include "support/proto_file/proto_file.h"
 
 namespace apcc {
@@ -39,7 +40,7 @@ absl::StatusOr<AnnotatedMeshes> ReadMetadata(std::string_view text) {
   ABSL_RETURN_IF_ERROR(ParseProtoFile(text, what, kJobFormatVersion, given));
   AnnotatedMeshes meshes{LayoutSettings(given)};
   if (const absl::Status status = ValidateJob(meshes.job); !status.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat(what, ": ", status.message()));
+    return Invalid(what, ": ", status.message());
   }
   ABSL_ASSIGN_OR_RETURN(meshes.places, MeshesOf(meshes.job));
   const Mesh first = meshes.places.front();
@@ -96,9 +97,8 @@ absl::StatusOr<AnnotatedMeshes> FindAnnotatedMeshes(const onnx::ModelProto& mode
     }
   }
   if (std::ssize(of_stages) > kMaxMeshes) {
-    return absl::InvalidArgumentError(absl::StrCat("its annotations name ", of_stages.size(),
-                                                   " pipeline stages, above the limit of ",
-                                                   kMaxMeshes));
+    return Invalid("its annotations name ", of_stages.size(),
+                   " pipeline stages, above the limit of ", kMaxMeshes);
   }
   AnnotatedMeshes meshes;
   if (const std::string_view text = Metadata(model, kLayoutKey); !text.empty()) {

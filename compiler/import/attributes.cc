@@ -3,6 +3,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -103,8 +104,7 @@ const Attribute* Attributes::Find(std::string_view name) {
 
 bool Attributes::Expect(const Attribute& attribute, bool is_valid, std::string_view expected) {
   if (!is_valid) {
-    status_.Update(absl::InvalidArgumentError(
-        absl::StrCat("the attribute ", Quoted(attribute.name()), " must be ", expected)));
+    status_.Update(Invalid("the attribute ", Quoted(attribute.name()), " must be ", expected));
   }
   return is_valid;
 }

@@ -1,10 +1,10 @@
 #include "compiler/import/budgets.h"
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "ir/dialect/evaluation_work.h"
 #include "ir/dialect/interpreter.h"
 #include "llvm/ADT/DenseSet.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -21,9 +21,8 @@ absl::StatusOr<double> WorkToCompute(Value value) {
   while (!pending.empty()) {
     Operation* op = pending.pop_back_val().getDefiningOp();
     if (llvm::isa<InputOp, StateOp>(op)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("it depends on '", op->getAttrOfType<mlir::StringAttr>("name").str(),
-                       "', which is not known at compile time"));
+      return Invalid("it depends on '", op->getAttrOfType<mlir::StringAttr>("name").str(),
+                     "', which is not known at compile time");
     }
     work += WorkToEvaluate(op);
     for (Value operand : op->getOperands()) {
@@ -41,8 +40,7 @@ absl::Status Spend(const Budget& budget, double amount, Operation* op) {
   const auto earlier = llvm::dyn_cast_or_null<mlir::IntegerAttr>(accounts.get(budget.unit));
   const double spent = amount + (earlier ? static_cast<double>(earlier.getInt()) : 0);
   if (spent > static_cast<double>(budget.limit)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the model needs more than the limit of ", budget.limit, " ", budget.unit));
+    return Invalid("the model needs more than the limit of ", budget.limit, " ", budget.unit);
   }
   mlir::Builder attributes(op->getContext());
   accounts.set(budget.unit, attributes.getI64IntegerAttr(static_cast<int64_t>(spent)));

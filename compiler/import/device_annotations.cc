@@ -8,17 +8,14 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/import/onnx_names.h"
 #include "compiler/import/onnx_shapes.h"
 #include "ir/layout/mesh.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
 namespace {
-
-template <typename... Parts>
-absl::Status Malformed(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 class Reader {
  public:
@@ -27,14 +24,14 @@ class Reader {
   absl::Status ReadConfigurations() {
     for (const onnx::DeviceConfigurationProto& each : model_.configuration()) {
       const std::string what = absl::StrCat("the device configuration ", Quoted(each.name()));
-      if (!names_.insert(each.name()).second) return Malformed(what, " is defined twice");
+      if (!names_.insert(each.name()).second) return Invalid(what, " is defined twice");
       if (each.num_devices() < 1 || each.num_devices() > Mesh::kMaxRanks) {
-        return Malformed(what, " has num_devices ", each.num_devices(), "; it must be from 1 to ",
-                         Mesh::kMaxRanks);
+        return Invalid(what, " has num_devices ", each.num_devices(), "; it must be from 1 to ",
+                       Mesh::kMaxRanks);
       }
       if (!each.device().empty() && each.device_size() != each.num_devices()) {
-        return Malformed(what, " has num_devices ", each.num_devices(), ", but names ",
-                         each.device_size());
+        return Invalid(what, " has num_devices ", each.num_devices(), ", but names ",
+                       each.device_size());
       }
     }
     if (!names_.empty()) result_.devices = model_.configuration(0).num_devices();
@@ -46,15 +43,15 @@ class Reader {
     for (const onnx::NodeDeviceConfigurationProto& each : node.device_configurations()) {
       const std::string& id = each.configuration_id();
       if (!names_.contains(id)) {
-        return Malformed("it names the device configuration ", Quoted(id),
-                         ", which the model does not define");
+        return Invalid("it names the device configuration ", Quoted(id),
+                       ", which the model does not define");
       }
       if (id != model_.configuration(0).name()) continue;
       if (std::exchange(is_read, true)) {
-        return Malformed("it names the device configuration ", Quoted(id), " twice");
+        return Invalid("it names the device configuration ", Quoted(id), " twice");
       }
       if (each.pipeline_stage() < 0) {
-        return Malformed("its pipeline_stage is ", each.pipeline_stage(), "; stages count from 0");
+        return Invalid("its pipeline_stage is ", each.pipeline_stage(), "; stages count from 0");
       }
       AnnotatedNode& annotated = result_.nodes.emplace_back(AnnotatedNode{&node});
       if (each.has_pipeline_stage()) annotated.stage = each.pipeline_stage();
@@ -94,14 +91,14 @@ class Reader {
     const std::string what = absl::StrCat("the sharding spec of ", Quoted(name));
     if (name.empty() || (std::ranges::count(annotated.node->input(), name) == 0 &&
                          std::ranges::count(annotated.node->output(), name) == 0)) {
-      return Malformed(what, " names no input or output of the node");
+      return Invalid(what, " names no input or output of the node");
     }
     auto sharding = ReadDeviceSharding(spec, shapes_.Find(name), result_.devices);
     if (absl::IsUnimplemented(sharding.status())) {
       skipped_[std::string(sharding.status().message())].push_back(name);
       return absl::OkStatus();
     }
-    if (!sharding.ok()) return Malformed(what, ": ", sharding.status().message());
+    if (!sharding.ok()) return Invalid(what, ": ", sharding.status().message());
     annotated.tensors.push_back({name, *std::move(sharding)});
     return absl::OkStatus();
   }
@@ -122,9 +119,7 @@ absl::StatusOr<DeviceAnnotations> ReadDeviceAnnotations(const onnx::ModelProto& 
   ABSL_RETURN_IF_ERROR(reader.ReadConfigurations());
   for (const onnx::NodeProto& node : model.graph().node()) {
     if (const absl::Status status = reader.ReadNode(node); !status.ok()) {
-      const bool by_output = node.name().empty() && node.output_size() > 0;
-      return Malformed("node ", Quoted(by_output ? node.output(0) : node.name()), ": ",
-                       status.message());
+      return Invalid("node ", Quoted(NodeName(node)), ": ", status.message());
     }
   }
   return std::move(reader).Finish(notes);

@@ -13,6 +13,7 @@
 #include "ir/layout/layout_text.h"
 #include "ir/layout/mesh_limits.h"
 #include "ir/layout/sharding.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -127,14 +128,12 @@ std::vector<Mesh::Axis> AxesBetween(const std::set<int64_t>& cuts, int64_t size)
 
 absl::Status CheckLimits(int64_t meshes, int64_t places) {
   if (meshes > kMaxMeshes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("its annotations need more meshes than the limit of ", kMaxMeshes,
-                     "; list fewer sets of devices"));
+    return Invalid("its annotations need more meshes than the limit of ", kMaxMeshes,
+                   "; list fewer sets of devices");
   }
   if (places <= kMaxMeshPlaces) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("its annotations need meshes whose sizes add up to more than the limit of ",
-                   kMaxMeshPlaces, " ranks"));
+  return Invalid("its annotations need meshes whose sizes add up to more than the limit of ",
+                 kMaxMeshPlaces, " ranks");
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "ir/layout/mesh.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -15,25 +15,20 @@ namespace {
 using Groups = std::vector<std::vector<int64_t>>;
 using Piece = DeviceSharding::Piece;
 
-template <typename... Parts>
-absl::Status Malformed(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 absl::StatusOr<int64_t> CountShards(const onnx::ShardingSpecProto& spec) {
   int64_t count = 1;
   for (const onnx::ShardedDimProto& dim : spec.sharded_dim()) {
     if (dim.simple_sharding().empty()) {
-      return Malformed("axis ", dim.axis(), " has no simple_sharding");
+      return Invalid("axis ", dim.axis(), " has no simple_sharding");
     }
     for (const onnx::SimpleShardedDimProto& piece : dim.simple_sharding()) {
       if (piece.num_shards() < 1) {
-        return Malformed("axis ", dim.axis(), " has num_shards ", piece.num_shards(),
-                         "; it must be at least 1");
+        return Invalid("axis ", dim.axis(), " has num_shards ", piece.num_shards(),
+                       "; it must be at least 1");
       }
-      if (piece.dim_value() < 0) return Malformed("axis ", dim.axis(), " has a negative size");
+      if (piece.dim_value() < 0) return Invalid("axis ", dim.axis(), " has a negative size");
       if (piece.num_shards() > Mesh::kMaxRanks / count) {
-        return Malformed("it has more than ", Mesh::kMaxRanks, " shards");
+        return Invalid("it has more than ", Mesh::kMaxRanks, " shards");
       }
       count *= piece.num_shards();
     }
@@ -44,9 +39,9 @@ absl::StatusOr<int64_t> CountShards(const onnx::ShardingSpecProto& spec) {
 absl::StatusOr<Groups> ListedGroups(const onnx::ShardingSpecProto& spec, int64_t devices) {
   std::map<int64_t, std::vector<int64_t>> keyed;
   for (const onnx::IntIntListEntryProto& entry : spec.index_to_device_group_map()) {
-    if (entry.value().empty()) return Malformed("the device group ", entry.key(), " is empty");
+    if (entry.value().empty()) return Invalid("the device group ", entry.key(), " is empty");
     if (!keyed.try_emplace(entry.key(), entry.value().begin(), entry.value().end()).second) {
-      return Malformed("two device groups have the key ", entry.key());
+      return Invalid("two device groups have the key ", entry.key());
     }
   }
   Groups groups;
@@ -55,8 +50,8 @@ absl::StatusOr<Groups> ListedGroups(const onnx::ShardingSpecProto& spec, int64_t
     groups.push_back(keyed.contains(key) ? keyed.at(key) : std::vector<int64_t>{key});
     for (const int64_t device : groups.back()) {
       if (device < 0 || device >= devices) {
-        return Malformed("it names device ", device, ", which is no device group, and the ",
-                         "configuration has devices 0 to ", devices - 1);
+        return Invalid("it names device ", device, ", which is no device group, and the ",
+                       "configuration has devices 0 to ", devices - 1);
       }
       if (!seen.insert(device).second) {
         return absl::UnimplementedError("a device holds several shards");
@@ -69,8 +64,8 @@ absl::StatusOr<Groups> ListedGroups(const onnx::ShardingSpecProto& spec, int64_t
 absl::StatusOr<Groups> ReadGroups(const onnx::ShardingSpecProto& spec, int64_t devices) {
   ABSL_ASSIGN_OR_RETURN(const int64_t shards, CountShards(spec));
   if (shards > 1 ? spec.device_size() != shards : spec.device().empty()) {
-    return Malformed("it has ", shards, shards == 1 ? " shard" : " shards", ", but lists ",
-                     spec.device_size(), " devices or groups");
+    return Invalid("it has ", shards, shards == 1 ? " shard" : " shards", ", but lists ",
+                   spec.device_size(), " devices or groups");
   }
   ABSL_ASSIGN_OR_RETURN(Groups groups, ListedGroups(spec, devices));
   // Some writers list the devices of a whole tensor without making them a group.
@@ -95,7 +90,7 @@ absl::StatusOr<std::vector<Piece>> ReadPieces(const onnx::ShardedDimProto& shard
     Piece& piece = pieces.emplace_back(Piece{.dim = dim, .shards = simple.num_shards()});
     if (simple.has_dim_value()) piece.size = simple.dim_value();
     if (__builtin_mul_overflow(product, piece.size.value_or(1), &product)) {
-      return Malformed("the sizes of axis ", dim, " overflow");
+      return Invalid("the sizes of axis ", dim, " overflow");
     }
   }
   auto lacks_size = [](const Piece& piece) { return !piece.size; };
@@ -103,7 +98,7 @@ absl::StatusOr<std::vector<Piece>> ReadPieces(const onnx::ShardedDimProto& shard
   if (declared.has_dim_value() && declared.dim_value() >= 0 && unknown <= 1) {
     const int64_t size = declared.dim_value();
     if (unknown == 0 ? product != size : product == 0 || size % product != 0) {
-      return Malformed("axis ", dim, " has size ", size, ", but its dim_values make ", product);
+      return Invalid("axis ", dim, " has size ", size, ", but its dim_values make ", product);
     }
     if (unknown == 1) std::ranges::find_if(pieces, lacks_size)->size = size / product;
   } else if (unknown > 0) {
@@ -127,10 +122,10 @@ absl::StatusOr<DeviceSharding> ReadDeviceSharding(const onnx::ShardingSpecProto&
   std::vector<bool> is_listed(sharding.rank);
   for (const onnx::ShardedDimProto& sharded : spec.sharded_dim()) {
     if (sharded.axis() < -sharding.rank || sharded.axis() >= sharding.rank) {
-      return Malformed("it splits axis ", sharded.axis(), " of a tensor of rank ", sharding.rank);
+      return Invalid("it splits axis ", sharded.axis(), " of a tensor of rank ", sharding.rank);
     }
     const int dim = static_cast<int>((sharded.axis() + sharding.rank) % sharding.rank);
-    if (is_listed[dim]) return Malformed("it lists axis ", dim, " twice");
+    if (is_listed[dim]) return Invalid("it lists axis ", dim, " twice");
     is_listed[dim] = true;
     ABSL_ASSIGN_OR_RETURN(const auto pieces, ReadPieces(sharded, dim, shape->dim(dim)));
     sharding.pieces.insert(sharding.pieces.end(), pieces.begin(), pieces.end());

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -36,7 +37,7 @@ std::string LettersUsed(std::string_view text, int times) {
 
 absl::StatusOr<EinsumEquation> ParseEinsum(std::string_view text, absl::Span<const int64_t> ranks) {
   auto invalid = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat("the equation ", Quoted(text), " ", parts...));
+    return Invalid("the equation ", Quoted(text), " ", parts...);
   };
   const std::string compact = absl::StrReplaceAll(text, {{" ", ""}});
   const size_t arrow = compact.find("->");

@@ -9,6 +9,7 @@
 #include "compiler/import/torch_metadata.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -21,8 +22,7 @@ constexpr std::string_view kFrozen = "apcc.frozen";
 constexpr std::string_view kUpdates = "apcc.updates";
 
 absl::Status Damaged(std::string_view key, std::string_view why) {
-  return absl::InvalidArgumentError(
-      absl::StrCat("the metadata ", key, " ", why, "; export the model again"));
+  return Invalid("the metadata ", key, " ", why, "; export the model again");
 }
 
 absl::StatusOr<Struct> ReadObject(const onnx::ModelProto& file, std::string_view key) {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -47,20 +48,18 @@ absl::Status CheckBindings(const proto::Program& program,
         absl::c_none_of(program.constants(), [bound = BoundDimConstant(name)](const auto& each) {
           return each.name() == bound;
         })) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the model has no dimension ", Quoted(name),
-          symbols.empty()
-              ? "; all its shapes are fixed, so drop --dim or export with dynamic shapes"
-              : DidYouMean(name, symbols)));
+      return Invalid("the model has no dimension ", Quoted(name),
+                     symbols.empty()
+                         ? "; all its shapes are fixed, so drop --dim or export with dynamic shapes"
+                         : DidYouMean(name, symbols));
     }
     if (size <= 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the dimension ", Quoted(name), " must be positive, not ", size));
+      return Invalid("the dimension ", Quoted(name), " must be positive, not ", size);
     }
   }
   if (unbound.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "no size is given for ", absl::StrJoin(unbound, ", "), "; add ", absl::StrJoin(flags, " ")));
+  return Invalid("no size is given for ", absl::StrJoin(unbound, ", "), "; add ",
+                 absl::StrJoin(flags, " "));
 }
 
 }  // namespace
@@ -78,8 +77,8 @@ absl::StatusOr<std::vector<Shape>> BindInputShapes(const proto::Program& program
       if (IsSymbol(dim)) {
         size = dims.at(dim);
       } else if (!absl::SimpleAtoi(dim, &size) || size < 0) {
-        return absl::InvalidArgumentError(absl::StrCat("input ", Quoted(input.name()), ": ",
-                                                       Quoted(dim), " is not a possible size"));
+        return Invalid("input ", Quoted(input.name()), ": ", Quoted(dim),
+                       " is not a possible size");
       }
     }
   }

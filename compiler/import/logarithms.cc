@@ -1,6 +1,5 @@
 #include "compiler/import/logarithms.h"
-
-#include "compiler/import/node_lowering.h"
+#include "compiler/import/building_blocks.h"
 
 namespace apcc {
 namespace {
@@ -12,20 +11,12 @@ SmallVector<Value, 2> OperandsOf(Value value, proto::ScalarFunction function) {
   return map.getInputs();
 }
 
-bool IsOne(Value value) {
-  while (llvm::isa<BroadcastOp, ReshapeOp>(value.getDefiningOp()) ||
-         !OperandsOf(value, proto::CONVERT).empty()) {
-    value = value.getDefiningOp()->getOperand(0);
-  }
-  return IsSplatOf(value, 1);
-}
-
 // y, if `x` is 1 + y.
 Value AddedToOne(Value x) {
   const SmallVector<Value, 2> terms = OperandsOf(x, proto::ADD);
   if (terms.empty()) return nullptr;
-  if (IsOne(terms[0])) return terms[1];
-  return IsOne(terms[1]) ? terms[0] : nullptr;
+  if (IsSpreadSplatOf(terms[0], 1)) return terms[1];
+  return IsSpreadSplatOf(terms[1], 1) ? terms[0] : nullptr;
 }
 
 // y, if `x` is 1 - y or 1 + -y.
@@ -35,7 +26,7 @@ Value TakenFromOne(Value x) {
     return negated.empty() ? nullptr : negated[0];
   }
   const SmallVector<Value, 2> terms = OperandsOf(x, proto::SUB);
-  return !terms.empty() && IsOne(terms[0]) ? terms[1] : nullptr;
+  return !terms.empty() && IsSpreadSplatOf(terms[0], 1) ? terms[1] : nullptr;
 }
 
 // y, if `x` is sigmoid(y) in any shape.

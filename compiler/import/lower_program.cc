@@ -1,7 +1,6 @@
 #include "compiler/import/lower_program.h"
 
 #include <algorithm>
-#include <cmath>
 #include <string_view>
 #include <variant>
 
@@ -14,8 +13,8 @@
 #include "compiler/import/model_limits.h"
 #include "compiler/import/node_lowering.h"
 #include "compiler/import/operator_table.h"
+#include "compiler/import/program_checks.h"
 #include "compiler/import/random_keys.h"
-#include "ir/layout/literal.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -27,130 +26,6 @@ using Named = std::variant<Value, Sequence>;
 // A node may be lowered to any number of ops, as a Split is, if the model's total stays in these.
 constexpr int64_t kSpareOps = 1 << 18;
 constexpr int64_t kOpsPerNode = 64;
-
-std::string FirstOutput(const proto::Node& node) {
-  return node.outputs().empty() ? "" : node.outputs(0);
-}
-
-std::string NameOf(const proto::Node& node) {
-  return node.name().empty() ? FirstOutput(node) : node.name();
-}
-
-std::string Place(const proto::Node& node) {
-  return absl::StrCat(Quoted(NameOf(node)),
-                      node.module().empty() ? "" : " in " + Printable(node.module()));
-}
-
-absl::Status Within(std::string_view place, const absl::Status& status) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(place, ": ", status.message())};
-}
-
-int OpsetOf(const proto::Program& program) {
-  return program.opset() == 0 ? kDefaultOpset : program.opset();
-}
-
-std::string OpsetAdvice() {
-  return absl::StrCat("export with an opset_version from ", kOldestFullOpset, " to ", kNewestOpset);
-}
-
-absl::Status CheckSupported(const proto::Program& program, const CustomOperators& custom) {
-  const int opset = OpsetOf(program);
-  if (opset < 1 || opset > kNewestOpset) {
-    return absl::UnimplementedError(
-        absl::StrCat("ONNX opset ", opset, " is not supported; ", OpsetAdvice()));
-  }
-  std::map<std::string_view, std::vector<const proto::Node*>> unsupported;
-  for (const proto::Node& node : program.nodes()) {
-    if (custom.Has(node.op())) continue;
-    const Operator* op = FindOperator(node.op());
-    if (op == nullptr || opset < op->oldest_opset) unsupported[node.op()].push_back(&node);
-  }
-  if (unsupported.empty()) return absl::OkStatus();
-  std::string message = "the model has operators that apcc does not support:";
-  bool any_unknown = false;
-  for (const auto& [op, nodes] : unsupported) {
-    absl::StrAppend(&message, "\n  ", Quoted(op), ": ",
-                    nodes.size() > 1 ? absl::StrCat(nodes.size(), " nodes, such as ") : "1 node, ",
-                    Place(*nodes.front()));
-    if (FindOperator(op) == nullptr) {
-      any_unknown = true;
-    } else {
-      absl::StrAppend(&message, ", with its meaning of opset ", opset, "; ", OpsetAdvice());
-    }
-  }
-  if (any_unknown) {
-    message += "\nRewrite those parts of the model with the operators in docs/operators.md.";
-  }
-  return absl::UnimplementedError(message);
-}
-
-// What a letter of Operator::inputs asks for, if `type` is not that.
-std::string_view UnmetConstraint(char letter, ElementType type) {
-  if (letter == 'F' && !IsFloat(type)) return "floats";
-  if (letter == 'N' && type == proto::BOOL) return "numbers";
-  const bool is_integer = !IsFloat(type) && type != proto::BOOL;
-  if ((letter == 'I' || letter == 'Z') && !is_integer) return "integers";
-  if (letter == 'B' && type != proto::BOOL) return "booleans";
-  return {};
-}
-
-// Checks the node's inputs against Operator::inputs.
-absl::Status CheckInputs(std::string_view signature, const proto::Node& node,
-                         ArrayRef<Value> inputs) {
-  const bool repeats = signature.ends_with('*');
-  std::string letters(signature);
-  std::erase_if(letters, [](char c) { return c == '|' || c == '*'; });
-  if (repeats && inputs.size() > letters.size()) letters.resize(inputs.size(), letters.back());
-  if (inputs.size() > letters.size())
-    return Invalid("it takes at most ", letters.size(), " inputs");
-
-  Value first_shared;
-  for (auto [i, letter] : llvm::enumerate(letters)) {
-    if (i >= inputs.size() || node.inputs(static_cast<int>(i)).empty()) {
-      if (i < signature.find('|')) return Invalid("its input ", i + 1, " is missing");
-      continue;
-    }
-    auto must = [&, &name = node.inputs(static_cast<int>(i))](const auto&... parts) {
-      return Invalid("the input ", Quoted(name), " must ", parts...);
-    };
-    if ((letter == 'S') != !inputs[i]) return must(letter == 'S' ? "be a sequence" : "be a tensor");
-    if (letter == 'S') continue;
-    const ElementType type = ElementTypeOf(inputs[i]);
-    const std::string_view unmet = UnmetConstraint(letter, type);
-    if (!unmet.empty()) return must("hold ", unmet);
-    if (letter != 'T' && letter != 'N' && letter != 'F' && letter != 'Z') continue;
-    if (!first_shared) first_shared = inputs[i];
-    if (type != ElementTypeOf(first_shared)) {
-      return must("be ", TypeName(ElementTypeOf(first_shared)), " too; add a Cast");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckSource(const proto::Parameter& parameter) {
-  const proto::TensorSource& source = parameter.source();
-  if (source.model_type() != proto::ELEMENT_TYPE_UNSPECIFIED) {
-    return Invalid("its source has a model_type, which only a plan may have");
-  }
-  if (source.has_values()) {
-    if (source.values().type() != parameter.type() ||
-        !llvm::equal(source.values().shape(), parameter.shape())) {
-      return Invalid("its values are ", TypeName(source.values().type(), source.values().shape()),
-                     ", not ", TypeName(parameter.type(), parameter.shape()));
-    }
-    return LiteralBytes(source.values()).status();
-  }
-  if (source.has_seed() && parameter.type() != proto::I64) {
-    return Invalid("only an i64 can be filled with the seed");
-  }
-  const double stddev = source.normal().stddev();
-  const double width = source.uniform().high() - source.uniform().low();
-  if (stddev < 0 || width < 0 || !std::isfinite(source.normal().mean() + stddev + width)) {
-    return Invalid("its random distribution needs finite bounds, and a width of at least 0");
-  }
-  return absl::OkStatus();
-}
 
 class Lowering {
  public:
@@ -206,9 +81,8 @@ class Lowering {
       status = {status.code(), absl::StrCat(status.message(), ". The file's opset, ", opset,
                                             ", may be the cause: ", OpsetAdvice())};
     }
-    return Within(
-        absl::StrCat("node ", Place(node), ", ", node.op(), "(", absl::StrJoin(types, ", "), ")"),
-        status);
+    return Within(status, "node ", DescribeNode(node), ", ", node.op(), "(",
+                  absl::StrJoin(types, ", "), ")");
   }
 
   absl::Status AddOutput(const std::string& name) {
@@ -313,7 +187,7 @@ class Lowering {
   absl::Status LowerNode(const proto::Node& node, NodeLowering& lowering) {
     const bool is_custom = custom_.Has(node.op());
     const Operator op = is_custom ? Operator{.inputs = "A*"} : *FindOperator(node.op());
-    LoweredNode& record = result_.nodes.emplace_back(NameOf(node), FirstOutput(node));
+    LoweredNode& record = result_.nodes.emplace_back(NodeName(node), FirstOutput(node));
     ABSL_RETURN_IF_ERROR(FindInputs(node, lowering));
     record.inputs = lowering.inputs;
     ABSL_RETURN_IF_ERROR(CheckInputs(op.inputs, node, lowering.inputs));
@@ -387,26 +261,26 @@ absl::StatusOr<LoweredProgram> LowerProgram(const proto::Program& program,
   const ProgramOp lowered = CreateProgram(*result.module);
   Lowering lowering(lowered, custom, stopped, result);
   for (auto [input, shape] : llvm::zip(program.inputs(), shapes)) {
-    ABSL_RETURN_IF_ERROR(Within("input " + Quoted(input.name()), lowering.AddInput(input, shape)));
+    ABSL_RETURN_IF_ERROR(Within(lowering.AddInput(input, shape), "input ", Quoted(input.name())));
   }
   for (const proto::Parameter& parameter : program.parameters()) {
     ABSL_RETURN_IF_ERROR(
-        Within("parameter " + Quoted(parameter.name()), lowering.AddParameter(parameter)));
+        Within(lowering.AddParameter(parameter), "parameter ", Quoted(parameter.name())));
   }
   for (const proto::NamedConstant& constant : program.constants()) {
     ABSL_RETURN_IF_ERROR(
-        Within("constant " + Quoted(constant.name()), lowering.AddConstant(constant)));
+        Within(lowering.AddConstant(constant), "constant ", Quoted(constant.name())));
   }
   for (const proto::Node& node : program.nodes()) {
     ABSL_RETURN_IF_ERROR(lowering.AddNode(node, OpsetOf(program)));
   }
   for (const std::string& output : program.outputs()) {
-    ABSL_RETURN_IF_ERROR(Within("output " + Quoted(output), lowering.AddOutput(output)));
+    ABSL_RETURN_IF_ERROR(Within(lowering.AddOutput(output), "output ", Quoted(output)));
   }
   for (const proto::Parameter& parameter : program.parameters()) {
     if (parameter.next().empty()) continue;
     ABSL_RETURN_IF_ERROR(
-        Within("parameter " + Quoted(parameter.name()), lowering.AddUpdate(parameter)));
+        Within(lowering.AddUpdate(parameter), "parameter ", Quoted(parameter.name())));
   }
   ABSL_RETURN_IF_ERROR(lowering.FinishStep());
   CloseBudgets(lowered);

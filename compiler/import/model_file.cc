@@ -12,6 +12,7 @@
 #include "compiler/import/onnx_model.h"
 #include "compiler/import/running_statistics.h"
 #include "compiler/import/weights_file.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/file_limit.h"
 #include "support/fingerprint.h"
@@ -31,16 +32,11 @@ absl::Status CheckCanBeModel(const std::string& path) {
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(
       path, start, "load the model in Python, and write it as ONNX with apcc.export"));
   if (IsSafetensors(start)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(path),
-                     " is a safetensors file, which has no graph; export the model "
-                     "to ONNX, and give this file to `apcc run --weights`"));
+    return Invalid(Quoted(path),
+                   " is a safetensors file, which has no graph; export the model "
+                   "to ONNX, and give this file to `apcc run --weights`");
   }
   return CheckFileSize(path, kFileLimit);
-}
-
-absl::Status Prefixed(std::string_view prefix, const absl::Status& status) {
-  return {status.code(), absl::StrCat(prefix, ": ", status.message())};
 }
 
 absl::Status ResolveWeights(const std::string& path, proto::Parameter& parameter) {
@@ -62,14 +58,12 @@ absl::StatusOr<ImportedModel> ReadProgram(const std::string& path, std::string_v
   ImportedModel model{.path = path};
   ABSL_RETURN_IF_ERROR(ParseProtoFile(bytes, path, kProgramFormatVersion, model.program));
   if (model.program.outputs().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path, ": not an ONNX model, nor a Program with outputs"));
+    return Invalid(path, ": not an ONNX model, nor a Program with outputs");
   }
   for (proto::Parameter& parameter : *model.program.mutable_parameters()) {
     if (!parameter.source().has_file()) continue;
-    if (const absl::Status status = ResolveWeights(path, parameter); !status.ok()) {
-      return Prefixed(absl::StrCat(path, ": parameter ", Quoted(parameter.name())), status);
-    }
+    ABSL_RETURN_IF_ERROR(
+        Within(ResolveWeights(path, parameter), path, ": parameter ", Quoted(parameter.name())));
   }
   LinkRunningStatistics(model.program);
   RecordFile(path, bytes, model.program);
@@ -97,13 +91,9 @@ absl::StatusOr<ImportedModel> ReadModel(const std::string& path) {
   ABSL_RETURN_IF_ERROR(CheckCanBeModel(path));
   ABSL_ASSIGN_OR_RETURN(const MappedFile file, MappedFile::Open(path));
   const std::string_view bytes = file.contents();
-  auto refuse = [&](std::string_view why) {
-    return absl::InvalidArgumentError(absl::StrCat(path, ": ", why));
-  };
+  auto refuse = [&](std::string_view why) { return Invalid(path, ": ", why); };
   if (bytes.empty()) return refuse("the file is empty");
-  if (const absl::Status status = CheckNodeCount(CountNodes(bytes)); !status.ok()) {
-    return Prefixed(path, status);
-  }
+  ABSL_RETURN_IF_ERROR(Within(CheckNodeCount(CountNodes(bytes)), path));
 
   // In a Program, the field that is ONNX's graph holds nodes, which have no graph outputs.
   onnx::ModelProto onnx_model;
@@ -112,11 +102,9 @@ absl::StatusOr<ImportedModel> ReadModel(const std::string& path) {
     if (!absl::EndsWithIgnoreCase(path, ".onnx")) return ReadProgram(path, bytes);
     return refuse("not an ONNX model with outputs; the file is truncated, or of another kind");
   }
-  if (const absl::Status status = InlineFunctions(onnx_model); !status.ok()) {
-    return Prefixed(path, status);
-  }
+  ABSL_RETURN_IF_ERROR(Within(InlineFunctions(onnx_model), path));
   absl::StatusOr<ImportedModel> model = ConvertOnnx(onnx_model, {path, bytes});
-  if (!model.ok()) return Prefixed(path, model.status());
+  if (!model.ok()) return Within(model.status(), path);
   model->path = path;
   RecordFile(path, bytes, model->program);
   model->training_obstacle = CheckTrainable(*model, proto::Job()).message();
@@ -129,8 +117,7 @@ absl::Status CheckTrainable(const ImportedModel& model, const proto::Job& job) {
     if (!IsAllowed(problem, job)) absl::StrAppend(&problems, "\n  ", problem.text);
   }
   if (problems.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat(model.path, ": this export would not train as the model does:", problems));
+  return Invalid(model.path, ": this export would not train as the model does:", problems);
 }
 
 }  // namespace apcc

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/str_cat.h"
 #include "onnx/onnx_pb.h"
 #include "proto/program.pb.h"
+#include "support/errors.h"
 #include "support/proto_file/survey.h"
 #include "support/proto_file/text_encoding.h"
 
@@ -14,8 +14,7 @@ namespace apcc {
 
 absl::Status CheckNodeCount(int64_t nodes) {
   if (nodes <= kMaxNodes) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the model has ", nodes, " nodes, above the limit of ", kMaxNodes));
+  return Invalid("the model has ", nodes, " nodes, above the limit of ", kMaxNodes);
 }
 
 int64_t CountNodes(std::string_view bytes) {

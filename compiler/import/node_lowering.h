@@ -1,4 +1,4 @@
-// What the function that lowers an operator sees of its node, and checks that many of them share.
+// What the function that lowers an operator sees of its node.
 // Errors need not say which node they are about; LowerProgram adds that.
 #ifndef APCC_COMPILER_IMPORT_NODE_LOWERING_H_
 #define APCC_COMPILER_IMPORT_NODE_LOWERING_H_
@@ -13,11 +13,12 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/attributes.h"
+#include "compiler/import/building_blocks.h"
+#include "compiler/import/shapes.h"
 #include "ir/dialect/builder.h"
+#include "support/errors.h"
 
 namespace apcc {
-
-using Dims = SmallVector<int64_t>;
 
 class RandomKeys;
 
@@ -53,7 +54,10 @@ struct NodeLowering {
   absl::StatusOr<int64_t> AxisAttribute(int64_t absent);
 };
 
-using Lowered = absl::StatusOr<Value>;
+// Lowers Softmax or its like, whose attribute `axis` stood for all the axes from there on until
+// opset 13.
+Lowered AlongSoftmaxAxis(NodeLowering& node,
+                         llvm::function_ref<Value(Value x, int64_t axis)> function);
 
 struct Operator {
   std::string_view name;
@@ -87,54 +91,6 @@ ArrayRef<Operator> NormalizationOperators();
 ArrayRef<Operator> PoolingOperators();
 ArrayRef<Operator> RandomOperators();
 ArrayRef<Operator> ResizeOperators();
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
-// "[4,3]".
-std::string ListText(ArrayRef<int64_t> values);
-
-// Fails unless apcc can hold such a tensor. Sizes that pass can be added without overflow.
-absl::Status CheckShape(ElementType type, ArrayRef<int64_t> shape);
-
-// Negative axes count from the end. No two may be the same.
-absl::StatusOr<int64_t> ResolveAxis(int64_t axis, int64_t rank);
-absl::StatusOr<Dims> ResolveAxes(ArrayRef<int64_t> axes, int64_t rank);
-// The order that moves `axis` to the end, and the one that moves it back.
-Dims AxisToEnd(int64_t axis, int64_t rank);
-Dims AxisFromEnd(int64_t axis, int64_t rank);
-
-Dims WithSize(ArrayRef<int64_t> shape, int64_t axis, int64_t size);
-// Removes an axis of size 1.
-Value DropAxis(Builder& b, Value x, int64_t axis);
-// Gives a tensor that was reduced from `shape` its `dims` back, with size 1.
-Value KeepDims(Builder& b, Value reduced, ArrayRef<int64_t> shape, ArrayRef<int64_t> dims);
-// Fails unless the parts have one element type, and one shape apart from `axis`.
-Lowered CheckedConcat(Builder& b, ArrayRef<Value> parts, int64_t axis);
-
-// Lowers Softmax or its like, whose attribute `axis` stood for all the axes from there on until
-// opset 13.
-Lowered AlongSoftmaxAxis(NodeLowering& node,
-                         llvm::function_ref<Value(Value x, int64_t axis)> function);
-
-// By NumPy's rule.
-absl::StatusOr<Dims> BroadcastShapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b);
-// Fails unless `value` broadcasts to exactly `shape`.
-Lowered BroadcastOnto(Builder& b, Value value, ArrayRef<int64_t> shape, std::string_view what);
-
-Lowered LiteralConstant(Builder& b, const proto::Literal& literal);
-// Exact, unlike a splat of a double.
-Value IntSplatLike(Builder& b, Value like, int64_t value);
-// Each element's index along `dim`, as i64.
-Value IndexAlong(Builder& b, ArrayRef<int64_t> shape, int64_t dim);
-// Reverses the order of values, so that a maximum finds the minimum. It is its own inverse.
-Value Mirrored(Builder& b, Value x);
-// Each element's column minus its row, for a matrix of the last two sizes of `shape`.
-Value DiagonalIndex(Builder& b, ArrayRef<int64_t> shape);
-// Converts 16-bit floats to f32, in which PyTorch too does their longer computations.
-Value Widened(Builder& b, Value value);
 
 }  // namespace apcc
 

@@ -15,7 +15,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/import/model_limits.h"
+#include "compiler/import/onnx_names.h"
 #include "compiler/import/onnx_opset.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -31,7 +33,7 @@ constexpr int64_t kMaxBytes = int64_t{1} << 30;
 constexpr size_t kMaxDepth = 64;
 
 absl::Status Refuse(const FunctionProto& function, std::string_view why) {
-  return absl::InvalidArgumentError(absl::StrCat("function ", Quoted(function.name()), ": ", why));
+  return Invalid("function ", Quoted(function.name()), ": ", why);
 }
 
 absl::Status RefuseBytes(const FunctionProto& function) {
@@ -195,8 +197,7 @@ class Inliner {
 
     for (const NodeProto& original : function.node()) {
       NodeProto node = original;
-      const bool by_output = original.name().empty() && !original.output().empty();
-      node.set_name(inner_name(by_output ? original.output(0) : original.name()));
+      node.set_name(inner_name(NodeName(original)));
       if (!call.metadata_props().empty()) *node.mutable_metadata_props() = call.metadata_props();
       ABSL_RETURN_IF_ERROR(BindAttributes(call, function, kMaxBytes - bytes_, node));
       ABSL_RETURN_IF_ERROR(Charge(function, BytesOf(node)));

@@ -17,12 +17,14 @@
 #include "compiler/import/export_parameters.h"
 #include "compiler/import/export_traces.h"
 #include "compiler/import/onnx_layout.h"
+#include "compiler/import/onnx_names.h"
 #include "compiler/import/onnx_opset.h"
 #include "compiler/import/onnx_reads.h"
 #include "compiler/import/onnx_types.h"
 #include "compiler/import/running_statistics.h"
 #include "compiler/import/torch_metadata.h"
 #include "compiler/import/weights_file.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -31,11 +33,6 @@ namespace {
 using NameSet = absl::flat_hash_set<std::string_view>;
 
 enum class Role : uint8_t { kParameter, kBuffer, kConstant };
-
-absl::Status Within(const absl::Status& status, std::string_view kind, std::string_view name) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat(kind, " ", Quoted(name), ": ", status.message())};
-}
 
 class Converter {
  public:
@@ -71,15 +68,14 @@ class Converter {
       const onnx::TensorProto& tensor = graph_.initializer(i);
       initialized.insert(tensor.name());
       ABSL_RETURN_IF_ERROR(
-          Within(AddInitializer(tensor, serialized[i]), "initializer", tensor.name()));
+          Within(AddInitializer(tensor, serialized[i]), "initializer ", Quoted(tensor.name())));
     }
     for (const onnx::ValueInfoProto& input : graph_.input()) {
       if (initialized.contains(input.name())) continue;
-      ABSL_RETURN_IF_ERROR(Within(AddInput(input), "input", input.name()));
+      ABSL_RETURN_IF_ERROR(Within(AddInput(input), "input ", Quoted(input.name())));
     }
     for (const onnx::NodeProto& node : graph_.node()) {
-      const bool by_output = node.name().empty() && node.output_size() > 0;
-      ABSL_RETURN_IF_ERROR(Within(AddNode(node), "node", by_output ? node.output(0) : node.name()));
+      ABSL_RETURN_IF_ERROR(Within(AddNode(node), "node ", Quoted(NodeName(node))));
     }
     for (const onnx::ValueInfoProto& output : graph_.output()) program_.add_outputs(output.name());
     return absl::OkStatus();

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx_types.h"
 #include "compiler/import/weights_file.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/proto_file/survey.h"
 
@@ -29,8 +30,8 @@ std::vector<std::string_view> FieldPayloads(std::string_view message, int field)
 }
 
 absl::Status WrongSize(ElementType type, const TensorProto& tensor, int64_t needed, int64_t given) {
-  return absl::InvalidArgumentError(absl::StrCat(TypeName(type, tensor.dims()), " takes ", needed,
-                                                 " bytes, but the file holds ", given));
+  return Invalid(TypeName(type, tensor.dims()), " takes ", needed, " bytes, but the file holds ",
+                 given);
 }
 
 absl::StatusOr<proto::FileRange> LocateExternal(const TensorProto& tensor, ElementType type,
@@ -42,11 +43,11 @@ absl::StatusOr<proto::FileRange> LocateExternal(const TensorProto& tensor, Eleme
     if (entry.key() == "location") location = entry.value();
     if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
         (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
-      return absl::InvalidArgumentError(absl::StrCat("the ", entry.key(), " of its external data, ",
-                                                     Quoted(entry.value()), ", is not a number"));
+      return Invalid("the ", entry.key(), " of its external data, ", Quoted(entry.value()),
+                     ", is not a number");
     }
   }
-  if (location.empty()) return absl::InvalidArgumentError("its external data names no file");
+  if (location.empty()) return Invalid("its external data names no file");
   if (length != bytes) return WrongSize(type, tensor, bytes, length);
   return LocateWeights(file.path, location, offset, bytes);
 }
@@ -126,9 +127,8 @@ absl::StatusOr<proto::Literal> ReadLiteral(const TensorProto& tensor, const Onnx
     ABSL_ASSIGN_OR_RETURN(const proto::FileRange range, LocateExternal(tensor, type, bytes, file));
     file.external_literal_bytes += bytes;
     if (file.external_literal_bytes > kMaxExternalLiteralBytes) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("the model's constants in external data pass the limit of ",
-                       kMaxExternalLiteralBytes, " bytes; make large ones parameters or buffers"));
+      return Invalid("the model's constants in external data pass the limit of ",
+                     kMaxExternalLiteralBytes, " bytes; make large ones parameters or buffers");
     }
     ABSL_ASSIGN_OR_RETURN(*literal.mutable_raw(), ReadRange(range, bytes));
   } else {

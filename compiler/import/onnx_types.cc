@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "onnx/onnx_pb.h"
+#include "support/errors.h"
 
 namespace apcc {
 
@@ -21,7 +22,7 @@ absl::StatusOr<ElementType> ElementTypeFromOnnx(int64_t data_type) {
   }
   const auto number = static_cast<int>(data_type);
   if (number != data_type || !Tensor::DataType_IsValid(number) || number == Tensor::UNDEFINED) {
-    return absl::InvalidArgumentError(absl::StrCat(data_type, " is not an ONNX element type"));
+    return Invalid(data_type, " is not an ONNX element type");
   }
   return absl::UnimplementedError(
       absl::StrCat("the element type ", Tensor::DataType_Name(number), " is not supported"));

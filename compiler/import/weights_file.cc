@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/model_limits.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/home_folder.h"
 #include "support/names/names.h"
@@ -16,14 +17,13 @@ namespace apcc {
 
 absl::StatusOr<int64_t> TensorBytes(ElementType type, absl::Span<const int64_t> shape) {
   int64_t extent = ByteWidth(type);
-  if (extent == 0) return absl::InvalidArgumentError("it has no element type");
+  if (extent == 0) return Invalid("it has no element type");
   for (int64_t size : shape) {
     if (size < 0 || __builtin_mul_overflow(extent, std::max<int64_t>(size, 1), &extent) ||
         extent > kMaxTensorBytes) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          TypeName(type, shape),
-          size < 0 ? " has a negative size"
-                   : absl::StrCat(" is too large; the limit is ", kMaxTensorBytes, " bytes")));
+      return Invalid(TypeName(type, shape), size < 0 ? " has a negative size"
+                                                     : absl::StrCat(" is too large; the limit is ",
+                                                                    kMaxTensorBytes, " bytes"));
     }
   }
   return ElementCount(shape) * ByteWidth(type);
@@ -53,9 +53,8 @@ absl::StatusOr<proto::FileRange> LocateWeights(const std::string& model_path,
   }
   if (size <= kLargestLfsPointer) ABSL_RETURN_IF_ERROR(RefuseLfsPointer(file, FirstBytesOf(file)));
   if (offset < 0 || bytes > size || offset > size - bytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it needs ", bytes, " bytes at offset ", offset, " of ", Quoted(file),
-                     ", which has ", size, "; the file is truncated or belongs to another model"));
+    return Invalid("it needs ", bytes, " bytes at offset ", offset, " of ", Quoted(file),
+                   ", which has ", size, "; the file is truncated or belongs to another model");
   }
   proto::FileRange range;
   range.set_path(file);

@@ -10,11 +10,11 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/running_statistics.h"
 #include "compiler/job/default_sources.h"
 #include "ir/layout/element_type.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -40,8 +40,8 @@ absl::Status CheckParameterPatterns(const proto::Program& program, const proto::
   for (const proto::Input& input : program.inputs()) names.push_back(input.name());
   for (const std::string& pattern : job.parameters()) {
     if (absl::c_none_of(names, [&](const auto& name) { return MatchesGlob(pattern, name); })) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--parameters ", Quoted(pattern), " matches no input", DidYouMean(pattern, names)));
+      return Invalid("--parameters ", Quoted(pattern), " matches no input",
+                     DidYouMean(pattern, names));
     }
   }
   return absl::OkStatus();
@@ -85,8 +85,8 @@ absl::Status ApplyInitializers(const proto::Job& job, proto::Program& program) {
     const std::string& pattern = initializer.pattern();
     const proto::TensorSource& source = initializer.source();
     if (!source.has_fill() && !source.has_normal() && !source.has_uniform()) {
-      return absl::InvalidArgumentError(absl::StrCat("the initializer of ", Quoted(pattern),
-                                                     " needs a source: fill, normal or uniform"));
+      return Invalid("the initializer of ", Quoted(pattern),
+                     " needs a source: fill, normal or uniform");
     }
     bool matched = false;
     for (proto::Parameter& parameter : *program.mutable_parameters()) {
@@ -96,9 +96,8 @@ absl::Status ApplyInitializers(const proto::Job& job, proto::Program& program) {
       parameter.mutable_source()->clear_is_default();
     }
     if (!matched) {
-      return absl::InvalidArgumentError(absl::StrCat("the initializer of ", Quoted(pattern),
-                                                     " matches no parameter",
-                                                     DidYouMean(pattern, ParameterNames(program))));
+      return Invalid("the initializer of ", Quoted(pattern), " matches no parameter",
+                     DidYouMean(pattern, ParameterNames(program)));
     }
   }
   for (const proto::Parameter& parameter : program.parameters()) {
@@ -106,9 +105,8 @@ absl::Status ApplyInitializers(const proto::Job& job, proto::Program& program) {
     if (!IsFloat(parameter.type()) && (source.has_normal() || source.has_uniform()) &&
         absl::c_any_of(job.initializers(),
                        [&](const auto& each) { return Matches(each.pattern(), parameter); })) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("an initializer gives random values to ", Quoted(parameter.name()),
-                       ", which holds ", TypeName(parameter.type()), "; give it a fill"));
+      return Invalid("an initializer gives random values to ", Quoted(parameter.name()),
+                     ", which holds ", TypeName(parameter.type()), "; give it a fill");
     }
   }
   return absl::OkStatus();

@@ -8,8 +8,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_split.h"
-#include "compiler/job/invalid.h"
 #include "ir/layout/mesh_limits.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {

@@ -8,7 +8,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "compiler/job/invalid.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/profile/calls.h"
 #include "compiler/profile/model_facts.h"
 #include "ir/cluster/cluster.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::profile {
@@ -58,9 +58,8 @@ absl::Status Ignore(const std::string& pattern, ModuleTree& tree) {
     }
   }
   if (any) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("--ignore: the pattern ", Quoted(pattern), " matches no module's path or class",
-                   DidYouMean(pattern, std::vector(names.begin(), names.end()))));
+  return Invalid("--ignore: the pattern ", Quoted(pattern), " matches no module's path or class",
+                 DidYouMean(pattern, std::vector(names.begin(), names.end())));
 }
 
 // A node's instructions go where the node went, whatever module the file names.
@@ -86,8 +85,8 @@ std::vector<int64_t> FirstRankOfEachStage(const plan::Plan& plan) {
 absl::StatusOr<std::vector<MemoryTrace>> TraceRanks(const TracedModel& model,
                                                     const ProfileOptions& options) {
   if (options.rank >= model.plan.world_size()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "--rank ", *options.rank, ": the plan's ranks are 0 to ", model.plan.world_size() - 1));
+    return Invalid("--rank ", *options.rank, ": the plan's ranks are 0 to ",
+                   model.plan.world_size() - 1);
   }
   std::vector<MemoryTrace> traces;
   for (const int64_t rank :

@@ -6,8 +6,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/job/invalid.h"
 #include "compiler/job/job.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::sweep {

@@ -15,6 +15,7 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
+#include "support/errors.h"
 #include "support/file_limit.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
@@ -177,7 +178,7 @@ absl::Status CheckIsNotForeign(std::string_view path, std::string_view start,
   const std::string advice = Expectation(message);
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, start, advice));
   if (!IsSafetensors(start)) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is a safetensors file; ", advice));
+  return Invalid(Quoted(path), " is a safetensors file; ", advice);
 }
 
 }  // namespace
@@ -186,7 +187,7 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
                             pb::Message& message) {
   const std::string_view kind = message.GetDescriptor()->name();
   auto refuse = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(Printable(absl::StrCat(path, parts...)));
+    return Invalid(Printable(absl::StrCat(path, parts...)));
   };
   auto check_version = [&](int version) {
     if (version >= 0 && version <= newest_version) return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "support/byte_size.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"
 
@@ -65,8 +66,8 @@ absl::StatusOr<std::string> AsNumber(std::string_view written, Quantity quantity
   const std::string_view size = is_rate ? absl::StripSuffix(value, "/s") : value;
   // Networks are sold in bits, so here the case matters.
   if (is_rate && !size.ends_with('B')) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        Quoted(value), " is not in bytes per second; write it as in 50GB/s, which is 400 Gb/s"));
+    return Invalid(Quoted(value),
+                   " is not in bytes per second; write it as in 50GB/s, which is 400 Gb/s");
   }
   ABSL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSizeFromText(size));
   return absl::StrCat(bytes);

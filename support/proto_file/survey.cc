@@ -1,8 +1,8 @@
 #include "support/proto_file/survey.h"
 
-#include "absl/strings/str_cat.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"
 
@@ -68,8 +68,8 @@ int64_t CountInText(std::string_view text, std::string_view field) {
 absl::Status CheckBinaryNesting(std::string_view path, std::string_view bytes,
                                 const pb::Descriptor& type) {
   if (!NestsDeeperThan(kMaxNesting, bytes, type)) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      Printable(path), ": its messages are nested deeper than the limit of ", kMaxNesting));
+  return Invalid(Printable(path), ": its messages are nested deeper than the limit of ",
+                 kMaxNesting);
 }
 
 }  // namespace apcc

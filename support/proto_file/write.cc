@@ -9,6 +9,7 @@
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/util/type_resolver_util.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/proto_file/proto_file.h"
 
@@ -24,8 +25,8 @@ absl::StatusOr<std::string> ToBinary(const pb::Message& message) {
     pb::io::CodedOutputStream output(&stream);
     output.SetSerializationDeterministic(true);
     if (!message.SerializeToCodedStream(&output)) {
-      return absl::InvalidArgumentError(absl::StrCat("the ", message.GetDescriptor()->name(),
-                                                     " is above Protobuf's limit of 2 GiB"));
+      return Invalid("the ", message.GetDescriptor()->name(),
+                     " is above Protobuf's limit of 2 GiB");
     }
   }
   return bytes;
