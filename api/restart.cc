@@ -3,25 +3,14 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "compiler/written_tensors.h"
 #include "runtime/plan_tensors.h"
 
 namespace apcc::api {
 
 bool StepChangesWeights(const plan::Plan& plan) {
-  const proto::Plan& message = plan.message();
-  if (message.has_loss()) return true;
-  for (const proto::Stage& stage : message.stages()) {
-    for (const proto::Section& section : stage.sections()) {
-      for (const proto::Instruction& instruction : section.instructions()) {
-        for (const proto::View& view : instruction.outputs()) {
-          const proto::Buffer& buffer = stage.buffers(view.buffer());
-          if (buffer.has_tensor() && runtime::IsWeight(message.tensors(buffer.tensor())))
-            return true;
-        }
-      }
-    }
-  }
-  return false;
+  return plan.message().has_loss() ||
+         FindWrittenTensor(plan.message(), runtime::IsWeight) != nullptr;
 }
 
 absl::StatusOr<runtime::Session> Restarted(const PlanSession& failed,

@@ -13,7 +13,6 @@
 #include "commands/launch_flags.h"
 #include "commands/session_flags.h"
 #include "compiler/calibrate/calibrate.h"
-#include "compiler/estimate/report.h"
 #include "google/protobuf/text_format.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
@@ -21,6 +20,7 @@
 #include "support/errors.h"
 #include "support/file.h"
 #include "support/proto_file/proto_file.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc::cli {

@@ -7,6 +7,7 @@
 #include "commands/model_flags.h"
 #include "commands/session_flags.h"
 #include "compiler/check/check.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

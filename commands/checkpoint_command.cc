@@ -5,6 +5,7 @@
 #include "runtime/checkpoint/checkpoint.h"
 #include "support/errors.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

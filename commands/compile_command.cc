@@ -12,6 +12,7 @@
 #include "commands/search_output.h"
 #include "compiler/estimate/estimate.h"
 #include "support/proto_file/proto_file.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

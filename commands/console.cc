@@ -54,8 +54,4 @@ void Console::Diagnose(std::string_view severity, std::string_view message) {
   err_ << absl::StrCat("apcc: ", severity, ": ", PrintableLines(message), "\n") << std::flush;
 }
 
-std::string Counted(int64_t count, std::string_view noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
-}
-
 }  // namespace apcc::cli

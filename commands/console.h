@@ -3,7 +3,6 @@
 #ifndef APCC_COMMANDS_CONSOLE_H_
 #define APCC_COMMANDS_CONSOLE_H_
 
-#include <cstdint>
 #include <iosfwd>
 #include <string>
 #include <string_view>
@@ -35,9 +34,6 @@ class Console {
   std::ostream& out_;
   std::ostream& err_;
 };
-
-// "1 rank", "4 ranks".
-std::string Counted(int64_t count, std::string_view noun);
 
 }  // namespace apcc::cli
 

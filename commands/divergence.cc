@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/written_tensors.h"
 #include "ir/layout/element_type.h"
 #include "runtime/plan_tensors.h"
 #include "support/names/names.h"
@@ -13,19 +14,11 @@ namespace {
 constexpr int64_t kMostBadSteps = 10;
 
 std::optional<std::string> FindUpdatedBuffer(const proto::Plan& plan) {
-  for (const proto::Stage& stage : plan.stages()) {
-    for (const proto::Section& section : stage.sections()) {
-      for (const proto::Instruction& instruction : section.instructions()) {
-        for (const proto::View& view : instruction.outputs()) {
-          const proto::Buffer& buffer = stage.buffers(view.buffer());
-          if (!buffer.has_tensor() || !IsFloat(buffer.type())) continue;
-          const proto::Tensor& tensor = plan.tensors(buffer.tensor());
-          if (runtime::IsWeight(tensor) && !tensor.trained()) return std::string(tensor.name());
-        }
-      }
-    }
-  }
-  return std::nullopt;
+  const proto::Tensor* buffer = FindWrittenTensor(plan, [](const proto::Tensor& tensor) {
+    return IsFloat(tensor.type()) && runtime::IsWeight(tensor) && !tensor.trained();
+  });
+  if (buffer == nullptr) return std::nullopt;
+  return std::string(buffer->name());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/cuda/ranks.h"
 #include "support/errors.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

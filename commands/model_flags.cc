@@ -7,6 +7,7 @@
 #include "commands/search_output.h"
 #include "compiler/import/model_job.h"
 #include "support/errors.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/estimate/report.h"
 #include "proto/cluster.pb.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

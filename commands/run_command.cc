@@ -24,6 +24,7 @@
 #include "runtime/session.h"
 #include "support/errors.h"
 #include "support/file.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

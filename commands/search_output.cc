@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "commands/console.h"
-#include "compiler/estimate/report.h"
 #include "support/json_writer.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc::cli {

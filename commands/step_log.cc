@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "compiler/estimate/report.h"
 #include "runtime/checkpoint/plan_state.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 

@@ -14,6 +14,7 @@
 #include "support/errors.h"
 #include "support/file.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

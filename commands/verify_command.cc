@@ -3,6 +3,7 @@
 #include "commands/command.h"
 #include "commands/files.h"
 #include "commands/json_output.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {

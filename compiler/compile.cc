@@ -14,6 +14,7 @@
 #include "compiler/evaluation.h"
 #include "compiler/fit_memory.h"
 #include "compiler/job/job.h"
+#include "compiler/largest_arena.h"
 #include "compiler/pass_pipeline.h"
 #include "compiler/workspace.h"
 #include "ir/plan/verifier.h"
@@ -117,11 +118,7 @@ absl::StatusOr<plan::Plan> CompileOnce(const proto::Program& program, const prot
 
 // Positive if the plan does not fit.
 int64_t ExcessBytes(const plan::Plan& plan) {
-  int64_t peak = 0;
-  for (const proto::Stage& stage : plan.message().stages()) {
-    peak = std::max(peak, stage.arena_bytes());
-  }
-  return peak - plan.message().cluster().device().memory_bytes();
+  return LargestArena(plan.message()) - plan.message().cluster().device().memory_bytes();
 }
 
 // Cuts rest on estimates of memory, which the finished plan may prove wrong either way.

@@ -8,12 +8,13 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/annotate.h"
 #include "compiler/emit/emit_plan.h"
-#include "compiler/estimate/report.h"
 #include "compiler/evaluation_sharing.h"
+#include "compiler/largest_arena.h"
 #include "compiler/pass_pipeline.h"
 #include "passes/passes.h"
 #include "passes/stages/known_stages.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 
 namespace apcc {
 namespace {
@@ -28,12 +29,6 @@ bool Matters(int64_t growth, int64_t peak, const Cluster& cluster) {
 
 std::string DescribeGrowth(int64_t bytes) {
   return absl::StrCat("the peak memory by ", FormatBytes(bytes));
-}
-
-int64_t PeakOf(const proto::Plan& plan) {
-  int64_t peak = 0;
-  for (const proto::Stage& stage : plan.stages()) peak = std::max(peak, stage.arena_bytes());
-  return peak;
 }
 
 absl::Status RunPasses(Workspace& workspace, mlir::ModuleOp module,
@@ -87,9 +82,9 @@ absl::Status EvaluationCompiler::Add(proto::Plan& plan) const {
   plan.mutable_notes()->MergeFrom(evaluation->notes());
   evaluation->clear_notes();
 
-  const int64_t peak = PeakOf(plan);
+  const int64_t peak = LargestArena(plan);
   NestEvaluation(*std::move(evaluation), plan);
-  if (const int64_t growth = PeakOf(plan) - peak; Matters(growth, peak, cluster_)) {
+  if (const int64_t growth = LargestArena(plan) - peak; Matters(growth, peak, cluster_)) {
     plan.add_notes(absl::StrCat("the evaluation program raises ", DescribeGrowth(growth),
                                 "; --no-evaluation leaves it out"));
   }
@@ -117,7 +112,7 @@ absl::StatusOr<proto::Plan> EvaluationCompiler::WithOtherOutputs(
   ABSL_ASSIGN_OR_RETURN(proto::Plan evaluation, Lower(workspace, workspace.module()));
   ABSL_RETURN_IF_ERROR(CheckCanShare(training, evaluation));
   if (const int64_t growth = PeakGrowth(training, evaluation);
-      Matters(growth, PeakOf(training), cluster_)) {
+      Matters(growth, LargestArena(training), cluster_)) {
     return absl::ResourceExhaustedError(absl::StrCat("that would raise ", DescribeGrowth(growth)));
   }
   return evaluation;

@@ -9,9 +9,11 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/largest_arena.h"
 #include "ir/plan/evaluation.h"
 #include "passes/memory/arena.h"
 #include "support/names/names.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -28,9 +30,7 @@ bool HoldsLasting(const proto::Plan& plan, const proto::Buffer& buffer) {
   return buffer.has_tensor() && IsLasting(plan.tensors(buffer.tensor()));
 }
 
-int64_t Aligned(int64_t bytes) {
-  return (bytes + kArenaAlignment - 1) / kArenaAlignment * kArenaAlignment;
-}
+int64_t Aligned(int64_t bytes) { return RoundUp(bytes, kArenaAlignment); }
 
 // Equal for tensors of either plan whose shards are alike.
 std::pair<int, std::string> FormOf(const proto::Plan& plan, const proto::Tensor& tensor) {
@@ -198,16 +198,14 @@ absl::Status CheckCanShare(const proto::Plan& training, const proto::Plan& evalu
 }
 
 int64_t PeakGrowth(const proto::Plan& training, const proto::Plan& evaluation) {
-  int64_t peak = 0;
   int64_t needed = 0;
   for (int i = 0; i < training.stages_size(); ++i) {
     auto buffers = evaluation.stages(i).buffers();
-    peak = std::max(peak, training.stages(i).arena_bytes());
     needed = std::max(
         needed, PlaceOwnBuffers(training.stages(i),
                                 OwnBuffers(training, training.stages(i), evaluation, buffers)));
   }
-  return std::max<int64_t>(needed - peak, 0);
+  return std::max<int64_t>(needed - LargestArena(training), 0);
 }
 
 void NestEvaluation(proto::Plan evaluation, proto::Plan& training) {

@@ -16,6 +16,7 @@
 #include "absl/time/clock.h"
 #include "benchmarks/gpu/kernel_cases.h"
 #include "runtime/conformance/backend_under_test.h"
+#include "support/median.h"
 
 namespace apcc::benchmarks {
 namespace {
@@ -52,8 +53,7 @@ class Timer {
     for (double& each : seconds) {
       ABSL_ASSIGN_OR_RETURN(each, Launch(task, repeats));
     }
-    std::ranges::sort(seconds);
-    return seconds[kTimedLaunches / 2];
+    return Median(std::move(seconds));
   }
 
  private:

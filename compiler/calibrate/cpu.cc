@@ -16,6 +16,7 @@
 #include "ir/cluster/cpu_costs.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/launch/resources.h"
+#include "support/median.h"
 
 namespace apcc::calibration {
 namespace {

@@ -58,11 +58,6 @@ absl::Status FitFigure(absl::FunctionRef<void(double)> set, Range range,
   return absl::OkStatus();
 }
 
-double Median(std::vector<double> numbers) {
-  std::ranges::sort(numbers);
-  return std::midpoint(numbers[numbers.size() / 2], numbers[(numbers.size() - 1) / 2]);
-}
-
 double ToThreeDigits(double value) {
   double rounded = 0;
   return absl::SimpleAtod(absl::StrFormat("%.3g", value), &rounded) ? rounded : value;

@@ -38,8 +38,6 @@ inline constexpr Range kDelays = {1e-9, 100};
 absl::Status FitFigure(absl::FunctionRef<void(double)> set, Range range,
                        absl::Span<const Sample> samples, const proto::Cluster& cluster);
 
-// Of at least one.
-double Median(std::vector<double> numbers);
 double ToThreeDigits(double value);
 
 }  // namespace apcc::calibration

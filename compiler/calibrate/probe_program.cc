@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 
 namespace apcc::calibration {
 namespace {
@@ -45,8 +46,7 @@ Probes ProbeBuilder::Finish(int64_t rank) && {
 }
 
 plan::View ProbeBuilder::Take(Area area, ElementType type, const Shape& shape) {
-  const int64_t bytes =
-      (ElementCount(shape) * ByteWidth(type) + kAlignment - 1) / kAlignment * kAlignment;
+  const int64_t bytes = RoundUp(ElementCount(shape) * ByteWidth(type), kAlignment);
   Stretch& stretch = stretches_[area];
   const int64_t offset = stretch.next;
   stretch.next += bytes;

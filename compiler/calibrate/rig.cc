@@ -21,6 +21,7 @@
 #include "runtime/job_rank.h"
 #include "runtime/launch/job.h"
 #include "runtime/local_ranks.h"
+#include "support/median.h"
 
 namespace apcc::calibration {
 namespace {

@@ -12,13 +12,11 @@
 #include "compiler/estimate/groups.h"
 #include "compiler/estimate/time_model.h"
 #include "compiler/estimate/value_names.h"
+#include "compiler/estimate/whole_bytes.h"
 #include "ir/plan/passages.h"
 
 namespace apcc {
 namespace {
-
-// A sum that is kept as a double cannot overflow.
-int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
 
 int64_t AddBytes(int64_t sum, int64_t count, int64_t bytes) {
   return WholeBytes(static_cast<double>(sum) +

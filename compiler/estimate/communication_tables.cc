@@ -5,6 +5,8 @@
 #include "compiler/estimate/cells.h"
 #include "compiler/estimate/report.h"
 #include "ir/plan/names.h"
+#include "support/quantity_text.h"
+#include "support/rounding.h"
 #include "support/table.h"
 
 namespace apcc {
@@ -50,7 +52,7 @@ std::string HistogramTable(const std::vector<MessageBin>& histogram) {
   for (const MessageBin& bin : histogram) {
     rows.push_back(
         {absl::StrCat(FormatBytes(bin.least_bytes), " to under ", FormatBytes(bin.most_bytes + 1)),
-         std::string((bin.count * kLongestBar + most - 1) / most, '#'), absl::StrCat(bin.count)});
+         std::string(DivideUp(bin.count * kLongestBar, most), '#'), absl::StrCat(bin.count)});
     for (const proto::CollectiveKind kind : kinds) {
       const auto found = bin.count_by_kind.find(kind);
       rows.back().push_back(found == bin.count_by_kind.end() ? "-" : absl::StrCat(found->second));

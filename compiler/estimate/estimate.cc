@@ -11,10 +11,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/estimate/groups.h"
 #include "compiler/estimate/simulation.h"
 #include "compiler/estimate/time_model.h"
+#include "compiler/estimate/whole_bytes.h"
 #include "ir/plan/timeline.h"
 #include "support/names/names.h"
 
@@ -24,9 +24,6 @@ namespace {
 using plan::Collective;
 using plan::Plan;
 using plan::Timeline;
-
-// Sums of bytes are kept as doubles, which cannot overflow.
-int64_t WholeBytes(double bytes) { return std::llround(std::min(bytes, 0x1p62)); }
 
 void ForEachCalled(const plan::RankProgram& program,
                    absl::FunctionRef<void(const plan::Instruction&, int calls)> visit) {

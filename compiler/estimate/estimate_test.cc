@@ -7,6 +7,7 @@
 #include "ir/layout/layout_text.h"
 #include "ir/layout/random_layouts.h"
 #include "ir/plan/plan_builder.h"
+#include "support/quantity_text.h"
 #include "support/status_is.h"
 
 namespace apcc {

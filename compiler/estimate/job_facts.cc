@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/estimate/memory_sketch.h"
+#include "compiler/written_tensors.h"
 
 namespace apcc {
 namespace {
@@ -34,20 +35,10 @@ bool ComputesInHalves(const proto::Plan& plan) {
 
 // As batch norm does in training, which micro-batches refuse.
 bool UpdatesBuffers(const proto::Plan& plan) {
-  for (const proto::Stage& stage : plan.stages()) {
-    for (const proto::Section& section : stage.sections()) {
-      for (const proto::Instruction& instruction : section.instructions()) {
-        for (const proto::View& view : instruction.outputs()) {
-          const proto::Buffer& buffer = stage.buffers(view.buffer());
-          if (buffer.has_tensor() &&
-              plan.tensors(buffer.tensor()).role() == proto::Tensor::BUFFER) {
-            return true;
-          }
-        }
-      }
-    }
-  }
-  return false;
+  const auto is_buffer = [](const proto::Tensor& tensor) {
+    return tensor.role() == proto::Tensor::BUFFER;
+  };
+  return FindWrittenTensor(plan, is_buffer) != nullptr;
 }
 
 // The batch is that of the largest input that micro-batches cut, or would cut.

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/estimate/memory_sketch.h"
+#include "compiler/estimate/whole_bytes.h"
 
 namespace apcc {
 namespace {
@@ -147,7 +148,7 @@ class Adviser {
     // The arena is taken to be as full as it is now.
     const auto share = static_cast<double>(live.At(live.Peak()).Total()) /
                        static_cast<double>(std::max<int64_t>(stages_[s].at_peak.Total(), 1));
-    return std::llround(std::min(share * static_cast<double>(stages_[s].arena_bytes), 0x1p62));
+    return WholeBytes(share * static_cast<double>(stages_[s].arena_bytes));
   }
 
   const plan::Plan& plan_;

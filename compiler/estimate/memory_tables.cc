@@ -1,11 +1,11 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/estimate/cells.h"
 #include "compiler/estimate/report.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc {

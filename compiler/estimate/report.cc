@@ -1,17 +1,16 @@
 #include "compiler/estimate/report.h"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
 #include "compiler/estimate/cells.h"
 #include "ir/plan/names.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc {
@@ -20,7 +19,7 @@ namespace {
 constexpr size_t kListedReshards = 5;
 
 std::string MeshText(const Estimate& estimate) {
-  std::string ranks = absl::StrCat(estimate.ranks, estimate.ranks == 1 ? " rank" : " ranks");
+  std::string ranks = Counted(estimate.ranks, "rank");
   if (estimate.mesh.empty()) return ranks;
   auto axis_text = [](std::string* out, const Mesh::Axis& axis) {
     absl::StrAppend(out, Printable(axis.name), "=", axis.size);
@@ -58,23 +57,6 @@ std::string ReshardTable(absl::Span<const ReshardCost> reshards) {
 }
 
 }  // namespace
-
-std::string FormatBytes(int64_t bytes) {
-  if (bytes < 1024) return absl::StrCat(bytes, " B");
-  constexpr std::array<std::string_view, 6> kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  double value = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; value >= 1024; ++unit) value /= 1024;
-  return absl::StrFormat("%.2f %s", value, kUnits[unit]);
-}
-
-std::string FormatSeconds(double seconds) {
-  if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
-  if (seconds >= 1e-3) return absl::StrFormat("%.2f ms", seconds * 1e3);
-  return absl::StrFormat("%.1f us", seconds * 1e6);
-}
-
-std::string FormatPercent(double share) { return absl::StrFormat("%.1f%%", 100 * share); }
 
 std::string EstimateTables(const Estimate& estimate) {
   TableRows summary = {

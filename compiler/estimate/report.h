@@ -2,12 +2,12 @@
 #ifndef APCC_COMPILER_ESTIMATE_REPORT_H_
 #define APCC_COMPILER_ESTIMATE_REPORT_H_
 
-#include <cstdint>
 #include <string>
 
 #include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
 #include "compiler/estimate/memory.h"
+#include "support/quantity_text.h"
 
 namespace apcc {
 
@@ -20,13 +20,6 @@ std::string MemoryTables(const MemoryEstimate& memory);
 std::string CommunicationTables(const Communication& communication);
 // By how much, and what would help, in one sentence without its full stop.
 std::string DoesNotFitText(const MemoryEstimate& memory);
-
-// "512 B", "1.50 GiB".
-std::string FormatBytes(int64_t bytes);
-// "12.3 us", "4.56 ms", "1.20 s".
-std::string FormatSeconds(double seconds);
-// "41.2%".
-std::string FormatPercent(double share);
 
 }  // namespace apcc
 

@@ -8,6 +8,7 @@
 #include "compiler/estimate/time_model.h"
 #include "support/errors.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 
 namespace apcc {
 
@@ -15,8 +16,8 @@ absl::StatusOr<SimulatedStep> SimulateStep(const plan::Plan& plan, const Cluster
                                            const EstimateOptions& options) {
   if (cluster.devices() < plan.world_size()) {
     return Invalid("the plan has ", plan.world_size(), " ranks, but the cluster ",
-                   Quoted(cluster.message().name()), " has only ", cluster.devices(),
-                   cluster.devices() == 1 ? " device" : " devices",
+                   Quoted(cluster.message().name()), " has only ",
+                   Counted(cluster.devices(), "device"),
                    "; give a larger --cluster or a smaller mesh");
   }
   SimulatedStep step;

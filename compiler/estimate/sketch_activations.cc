@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "compiler/estimate/memory_sketch.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -211,7 +212,7 @@ void SketchPrecision(MemorySketch& sketch) {
 void SketchMicrobatches(MemorySketch& sketch) {
   const Savings& now = sketch.facts.savings;
   const int64_t pieces = sketch.wanted.microbatches / now.microbatches;
-  const int64_t rows = (sketch.facts.rows + pieces - 1) / pieces;
+  const int64_t rows = DivideUp(sketch.facts.rows, pieces);
   const double size = static_cast<double>(rows) / static_cast<double>(sketch.facts.rows);
   const int64_t stages_to_come = sketch.plan.message().stages_size() - sketch.program.stage;
   auto in_flight = [&](const Savings& savings) {

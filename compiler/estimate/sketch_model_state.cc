@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compiler/estimate/memory_sketch.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -44,8 +45,6 @@ std::pair<int64_t, int64_t> DataRanks(const MemorySketch& sketch, int tensor) {
   return {ranks.first, ranks.first > 1 ? 1 : ranks.second};
 }
 
-int64_t CeilDivide(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // By tensor.
 std::map<int, Parameter> FindParameters(const MemorySketch& sketch) {
   std::map<int, Parameter> parameters;
@@ -56,8 +55,8 @@ std::map<int, Parameter> FindParameters(const MemorySketch& sketch) {
     if (!value.made_in && tensor.role() == proto::Tensor::PARAMETER) {
       const auto [split, more] = DataRanks(sketch, *value.tensor);
       const int64_t elements = value.bytes / ByteWidth(value.type);
-      parameters[*value.tensor] = {v, tensor.trained(), elements * split,
-                                   CeilDivide(elements, more), ByteWidth(value.type)};
+      parameters[*value.tensor] = {v, tensor.trained(), elements * split, DivideUp(elements, more),
+                                   ByteWidth(value.type)};
     }
     const auto found = parameters.find(*value.tensor);
     if (found == parameters.end()) continue;
@@ -93,7 +92,7 @@ class StateSketch {
     for (HeldValue& value : sketch_.values) {
       if (value.made_in && value.tensor && parameters.contains(*value.tensor)) value.bytes = 0;
       if (value.kind == MemoryKind::kOptimizerState && now_.zero == 0 && wanted_.zero > 0) {
-        value.bytes = CeilDivide(value.bytes, DataRanks(sketch_, *value.tensor).second);
+        value.bytes = DivideUp(value.bytes, DataRanks(sketch_, *value.tensor).second);
       }
     }
     for (const auto& [tensor, parameter] : parameters) Redo(parameter);

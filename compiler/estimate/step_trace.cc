@@ -8,21 +8,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "compiler/estimate/simulation.h"
+#include "compiler/estimate/task_kinds.h"
 
 namespace apcc {
 namespace {
 
 using plan::Task;
 using plan::Timeline;
-
-bool IsWait(const Task& task) {
-  return task.passage == nullptr && std::holds_alternative<plan::Wait>(task.instruction->operation);
-}
-
-bool IsCollective(const Task& task) {
-  return task.passage == nullptr &&
-         std::holds_alternative<plan::Collective>(task.instruction->operation);
-}
 
 // Where a task is in its program. A passage is where its first instruction is.
 struct Place {

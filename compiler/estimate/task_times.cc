@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "absl/status/status_macros.h"
+#include "compiler/estimate/task_kinds.h"
 #include "proto/cluster.pb.h"
 
 namespace apcc {
@@ -11,11 +12,6 @@ namespace {
 
 using plan::Task;
 using Span = std::pair<double, double>;
-
-bool IsCollective(const Task& task) {
-  return task.passage == nullptr &&
-         std::holds_alternative<plan::Collective>(task.instruction->operation);
-}
 
 // The result ascends, and no two of its spans touch.
 std::vector<Span> Merged(std::vector<Span> spans) {

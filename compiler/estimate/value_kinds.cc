@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "compiler/estimate/value_flow.h"
+#include "support/names/module_path.h"
 
 namespace apcc {
 namespace {
@@ -124,8 +125,7 @@ class Classifier {
   void Identify(HeldValue& value, int tensor) const {
     value.tensor = tensor;
     value.name = plan_.tensors(tensor).name();
-    const size_t dot = value.name.rfind('.');
-    value.module = dot == std::string::npos ? "" : value.name.substr(0, dot);
+    value.module = ParentPath(value.name);
   }
 
   static void MakeGradient(HeldValue& value) {

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
+#include "support/names/module_path.h"
 #include "support/names/names.h"
 
 namespace apcc::exporting {
@@ -19,11 +19,6 @@ struct Step {
   bool has_parameters = false;
 };
 
-std::string_view OwnerOf(std::string_view parameter) {
-  const size_t dot = parameter.rfind('.');
-  return parameter.substr(0, dot == std::string_view::npos ? 0 : dot);
-}
-
 bool IsWithin(std::string_view path, std::string_view module) {
   return path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
 }
@@ -34,8 +29,8 @@ std::vector<Step> ForwardSteps(const proto::Plan& plan) {
   for (const proto::Tensor& tensor : plan.tensors()) {
     if (tensor.role() != proto::Tensor::OUTPUT) sources.insert(tensor.name());
     if (tensor.role() != proto::Tensor::PARAMETER) continue;
-    owners.insert(OwnerOf(tensor.name()));
-    for (const std::string& alias : tensor.aliases()) owners.insert(OwnerOf(alias));
+    owners.insert(ParentPath(tensor.name()));
+    for (const std::string& alias : tensor.aliases()) owners.insert(ParentPath(alias));
   }
   owners.erase("");
   std::vector<Step> steps;
@@ -60,7 +55,7 @@ std::string_view FirstModule(const std::vector<Step>& steps, int stage) {
       steps, [&](const Step& step) { return step.has_parameters && step.stage == stage; });
   if (first == steps.end()) return {};
   std::string_view chosen;
-  for (std::string_view module = first->module; !module.empty(); module = OwnerOf(module)) {
+  for (std::string_view module = first->module; !module.empty(); module = ParentPath(module)) {
     auto is_earlier = [&](const Step& step) {
       return step.has_parameters && step.stage < stage && IsWithin(step.module, module);
     };
@@ -91,7 +86,7 @@ void OmitTiesAcrossStages(const proto::Plan& plan, const std::vector<Step>& step
   for (const proto::Tensor& tensor : plan.tensors()) {
     if (tensor.role() != proto::Tensor::PARAMETER) continue;
     auto is_read_elsewhere = [&](std::string_view name) {
-      const auto found = last_stages.find(OwnerOf(name));
+      const auto found = last_stages.find(ParentPath(name));
       return found != last_stages.end() &&
              found->second != plan.shardings(tensor.sharding()).mesh();
     };

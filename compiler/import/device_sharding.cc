@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "ir/layout/mesh.h"
 #include "support/errors.h"
+#include "support/quantity_text.h"
 
 namespace apcc {
 namespace {
@@ -64,8 +65,8 @@ absl::StatusOr<Groups> ListedGroups(const onnx::ShardingSpecProto& spec, int64_t
 absl::StatusOr<Groups> ReadGroups(const onnx::ShardingSpecProto& spec, int64_t devices) {
   ABSL_ASSIGN_OR_RETURN(const int64_t shards, CountShards(spec));
   if (shards > 1 ? spec.device_size() != shards : spec.device().empty()) {
-    return Invalid("it has ", shards, shards == 1 ? " shard" : " shards", ", but lists ",
-                   spec.device_size(), " devices or groups");
+    return Invalid("it has ", Counted(shards, "shard"), ", but lists ", spec.device_size(),
+                   " devices or groups");
   }
   ABSL_ASSIGN_OR_RETURN(Groups groups, ListedGroups(spec, devices));
   // Some writers list the devices of a whole tensor without making them a group.

@@ -15,6 +15,7 @@
 #include "compiler/import/operator_table.h"
 #include "compiler/import/program_checks.h"
 #include "compiler/import/random_keys.h"
+#include "support/names/module_path.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -50,8 +51,7 @@ class Lowering {
     ABSL_RETURN_IF_ERROR(CheckSource(parameter));
     ABSL_RETURN_IF_ERROR(CountLasting(parameter.type(), shape));
     const std::string& name = parameter.name();
-    const size_t dot = name.rfind('.');
-    Locate(name, dot == std::string::npos ? "" : name.substr(0, dot));
+    Locate(name, std::string(ParentPath(name)));
     const bool is_trained = !parameter.buffer() && IsFloat(parameter.type());
     Value value =
         b_.State(is_trained ? "parameter" : "buffer", name, b_.Type(parameter.type(), shape));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/import/node_lowering.h"
+#include "support/rounding.h"
 
 namespace apcc {
 namespace {
@@ -42,7 +43,7 @@ Lowered Split(NodeLowering& node) {
   ABSL_ASSIGN_OR_RETURN(const std::optional<Dims> given, node.IntsOrAttribute(1, "split"));
   const int64_t count = std::ssize(node.outputs);
   const int64_t total = ShapeOf(node.input(0))[axis];
-  const Dims sizes = given ? *given : Chunks(total, (total + count - 1) / count, count);
+  const Dims sizes = given ? *given : Chunks(total, DivideUp(total, count), count);
   if (node.attributes.Int("num_outputs", count) != count || std::ssize(sizes) != count) {
     return Invalid("the number of parts is not the number of outputs, ", count);
   }
@@ -57,7 +58,7 @@ Lowered SplitToSequence(NodeLowering& node) {
     const int64_t total = ShapeOf(node.input(0))[axis];
     const int64_t chunk = sizes.empty() ? 1 : sizes.front();
     if (chunk <= 0) return Invalid("'split' must be positive, not ", chunk);
-    const int64_t count = (total / chunk) + (total % chunk == 0 ? 0 : 1);
+    const int64_t count = DivideUp(total, chunk);
     sizes = Chunks(total, chunk, std::min<int64_t>(count, kMaxParts + 1));
   }
   ABSL_ASSIGN_OR_RETURN(std::vector<Value> parts, Cut(node.b, node.input(0), axis, sizes));

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/check/batches.h"
 #include "runtime/session.h"
+#include "support/median.h"
 
 namespace apcc::profile {
 namespace {
@@ -20,11 +21,6 @@ absl::Status Step(runtime::Session& session, const NamedTensors& inputs) {
     views[name] = {tensor.type, tensor.shape, bytes[name] = tensor.ToBytes()};
   }
   return session.Step(views);
-}
-
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 // Each step's seconds, for each instruction of each rank.

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "support/names/module_path.h"
 
 namespace apcc::profile {
 namespace {
@@ -106,11 +107,6 @@ void ModuleTree::AddUp() {
       }
     }
   }
-}
-
-std::string_view ParentPath(std::string_view path) {
-  const size_t dot = path.rfind('.');
-  return path.substr(0, dot == std::string_view::npos ? 0 : dot);
 }
 
 std::string PathOfNodeName(std::string_view name) {

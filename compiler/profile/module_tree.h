@@ -119,8 +119,6 @@ class ModuleTree {
   std::vector<Parameter> parameters_;
 };
 
-// "a.b" for "a.b.c". Empty for "a".
-std::string_view ParentPath(std::string_view path);
 // In a model without module paths, a node stands for a module, and its slashes nest as dots do.
 std::string PathOfNodeName(std::string_view name);
 

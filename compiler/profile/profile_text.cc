@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "compiler/estimate/report.h"
 #include "compiler/profile/outline.h"
 #include "compiler/profile/profile_output.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc::profile {
@@ -118,8 +118,7 @@ std::string TreeTable(const Profile& profile, const ProfileOptions& options, boo
   // Of all the layers that the line stands for.
   add_column("share", [&](const OutlineEntry& e) {
     const double seconds = SecondsOf(profile, e.costs) * e.instances;
-    return seconds == 0 ? "-"
-                        : absl::StrFormat("%.1f%%", 100 * seconds / SecondsOf(profile, whole));
+    return seconds == 0 ? "-" : FormatPercent(seconds / SecondsOf(profile, whole));
   });
   return absl::StrCat(FormatTable(rows, 1),
                       "Counts are for the whole batch. Times are for one step on one rank",

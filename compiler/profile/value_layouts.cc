@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
+#include "support/rounding.h"
 
 namespace apcc::profile {
 namespace {
@@ -129,7 +130,7 @@ ParallelSizes FindParallelSizes(const ModelFacts& facts, const ValueLayouts& lay
       sizes.data = product;
       sizes.data_axes = std::move(names);
     }
-    sizes.model += (ranks[stage] + replicas - 1) / replicas;
+    sizes.model += DivideUp(ranks[stage], replicas);
   }
   return sizes;
 }

@@ -8,9 +8,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "compiler/estimate/report.h"
 #include "support/json_writer.h"
 #include "support/names/names.h"
+#include "support/quantity_text.h"
 #include "support/table.h"
 
 namespace apcc::sweep {
@@ -129,9 +129,8 @@ std::string ResultsTable(const Results& results) {
   if (!has_prices) {
     for (std::vector<std::string>& cells : table) cells.pop_back();
   }
-  std::string text =
-      absl::StrCat("Estimates for ", results.steps, " step", results.steps == 1 ? "" : "s",
-                   ", not measurements:\n", FormatTable(table, /*left_columns=*/2));
+  std::string text = absl::StrCat("Estimates for ", Counted(results.steps, "step"),
+                                  ", not measurements:\n", FormatTable(table, /*left_columns=*/2));
   if (const Row* fastest = Least(results, &Figures::step_seconds)) {
     absl::StrAppend(&text, "\nFastest: ", Printable(fastest->cluster.name), "\n");
   }
