@@ -51,14 +51,19 @@ bool IsSpecial(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  return ReadFileUpTo(path, kMaxReadBytes,
+                      [&] { return Invalid("cannot read '", path, "': Larger than 2 GiB"); });
+}
+
+absl::StatusOr<std::string> ReadFileUpTo(const std::string& path, size_t most_bytes,
+                                         absl::FunctionRef<absl::Status()> too_large) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return FileError("read", path, errno);
   const absl::Cleanup closer = [file] { close(file); };
 
-  const auto too_large = [&] { return Invalid("cannot read '", path, "': Larger than 2 GiB"); };
   struct stat info{};
   const size_t known_size = fstat(file, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : 0;
-  if (known_size > kMaxReadBytes) return too_large();
+  if (known_size > most_bytes) return too_large();
   std::string contents;
   contents.reserve(known_size);
   std::array<char, 1 << 16> chunk;
@@ -66,7 +71,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     const ssize_t count = read(file, chunk.data(), chunk.size());
     if (count == 0) return contents;
     if (count > 0) {
-      if (contents.size() + count > kMaxReadBytes) return too_large();
+      if (contents.size() + count > most_bytes) return too_large();
       contents.append(chunk.data(), count);
     } else if (errno != EINTR) {
       return FileError("read", path, errno);

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -20,6 +21,9 @@ namespace apcc {
 
 // Reads a file or a pipe to its end. Refuses more than 2 GiB, which only a mapping should hold.
 absl::StatusOr<std::string> ReadFile(const std::string& path);
+// The same with another limit, past which it fails with `too_large()`.
+absl::StatusOr<std::string> ReadFileUpTo(const std::string& path, size_t most_bytes,
+                                         absl::FunctionRef<absl::Status()> too_large);
 
 // A regular file, mapped read-only. Copies share the mapping, which lasts as long as any of them.
 class MappedFile {

@@ -1,12 +1,9 @@
 #include "support/file_limit.h"
 
-#include <array>
 #include <filesystem>
-#include <fstream>
 #include <system_error>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "support/errors.h"
 #include "support/file.h"
 #include "support/names/names.h"
@@ -29,18 +26,7 @@ absl::Status CheckFileSize(const std::string& path, const FileLimit& limit) {
 
 absl::StatusOr<std::string> ReadFileWithin(const std::string& path, const FileLimit& limit) {
   ABSL_RETURN_IF_ERROR(CheckFileSize(path, limit));
-  std::error_code ignored;
-  std::ifstream stream;
-  if (std::filesystem::is_other(path, ignored)) stream.open(path, std::ios::binary);
-  if (!stream.is_open()) return ReadFile(path);
-  std::string contents;
-  std::array<char, 1 << 16> chunk;
-  while (stream.read(chunk.data(), chunk.size()).gcount() > 0) {
-    if (std::ssize(contents) + stream.gcount() > limit.bytes) return TooLarge(path, limit);
-    contents.append(chunk.data(), stream.gcount());
-  }
-  if (stream.bad()) return absl::UnavailableError(absl::StrCat("cannot read ", Quoted(path)));
-  return contents;
+  return ReadFileUpTo(path, limit.bytes, [&] { return TooLarge(path, limit); });
 }
 
 }  // namespace apcc

@@ -6,14 +6,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/job/validate_limits.h"
 #include "ir/cluster/cpu_costs.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/layout/mesh_limits.h"
 #include "support/errors.h"
 #include "support/file_limit.h"
-#include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
 
@@ -21,14 +19,6 @@ namespace apcc {
 namespace {
 
 constexpr FileLimit kFileLimit = {"a job or a cluster", 32 << 20};
-
-absl::Status ReadSettings(const std::string& path, int newest_version,
-                          google::protobuf::Message& message) {
-  ABSL_RETURN_IF_ERROR(RefuseForeignFile(
-      path, FirstBytesOf(path), absl::StrCat("expected a ", message.GetDescriptor()->name())));
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, kFileLimit));
-  return ParseProtoFile(bytes, path, newest_version, message);
-}
 
 // A preset wins over a file of the same name, so that a job means the same in every folder.
 bool NamesClusterFile(std::string_view text, const std::filesystem::path& folder) {
@@ -43,7 +33,7 @@ absl::StatusOr<Cluster> NamedCluster(const proto::Job& job, int64_t ranks) {
   const std::string text(job.has_cluster() ? job.cluster() : "cpu");
   if (!NamesClusterFile(text, ".")) return Cluster::Preset(text, ranks);
   proto::Cluster message;
-  ABSL_RETURN_IF_ERROR(ReadSettings(text, kClusterFormatVersion, message));
+  ABSL_RETURN_IF_ERROR(ReadProtoFileWithin(text, kFileLimit, kClusterFormatVersion, message));
   if (message.name().empty()) message.set_name(std::filesystem::path(text).stem().string());
   absl::StatusOr<Cluster> cluster = Cluster::Create(std::move(message));
   if (!cluster.ok()) return Invalid(text, ": ", cluster.status().message());
@@ -54,7 +44,7 @@ absl::StatusOr<Cluster> NamedCluster(const proto::Job& job, int64_t ranks) {
 
 absl::StatusOr<proto::Job> ReadJob(const std::string& path) {
   proto::Job job;
-  ABSL_RETURN_IF_ERROR(ReadSettings(path, kJobFormatVersion, job));
+  ABSL_RETURN_IF_ERROR(ReadProtoFileWithin(path, kFileLimit, kJobFormatVersion, job));
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   if (NamesClusterFile(job.cluster(), folder)) job.set_cluster((folder / job.cluster()).string());
   return job;

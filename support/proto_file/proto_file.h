@@ -9,9 +9,12 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
 
 namespace apcc {
+
+struct FileLimit;
 
 // Tells the encoding from the content. Text may be UTF-8 or UTF-16, with any line ending.
 //
@@ -20,9 +23,16 @@ namespace apcc {
 // with the path, and for text with the line.
 absl::Status ReadProtoFile(const std::string& path, int newest_version,
                            google::protobuf::Message& message);
+// As ReadProtoFile, for a kind of file that must be smaller than Protobuf allows.
+absl::Status ReadProtoFileWithin(const std::string& path, const FileLimit& limit,
+                                 int newest_version, google::protobuf::Message& message);
+
 // As ReadProtoFile, for the `bytes` already read from `path`.
 absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int newest_version,
                             google::protobuf::Message& message);
+
+// Binary, with maps sorted, so that equal messages give equal bytes. Fails above 2 GiB.
+absl::StatusOr<std::string> DeterministicBytes(const google::protobuf::Message& message);
 
 // Writes JSON if `path` ends in .json, text if in .txtpb, .textproto or .pbtxt, and else binary.
 // The file appears whole or not at all, and equal messages give equal bytes.

@@ -224,10 +224,15 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
 }
 
 absl::Status ReadProtoFile(const std::string& path, int newest_version, pb::Message& message) {
+  const std::string kind = absl::StrCat("a ", message.GetDescriptor()->name());
+  return ReadProtoFileWithin(path, {kind, kMaxProtoBytes}, newest_version, message);
+}
+
+absl::Status ReadProtoFileWithin(const std::string& path, const FileLimit& limit,
+                                 int newest_version, pb::Message& message) {
   // Before it is read, since such files are often huge.
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, FirstBytesOf(path), Expectation(message)));
-  const std::string kind = absl::StrCat("a ", message.GetDescriptor()->name());
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, {kind, kMaxProtoBytes}));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, limit));
   return ParseProtoFile(bytes, path, newest_version, message);
 }
 

@@ -18,23 +18,9 @@ namespace {
 
 namespace pb = google::protobuf;
 
-absl::StatusOr<std::string> ToBinary(const pb::Message& message) {
-  std::string bytes;
-  {
-    pb::io::StringOutputStream stream(&bytes);
-    pb::io::CodedOutputStream output(&stream);
-    output.SetSerializationDeterministic(true);
-    if (!message.SerializeToCodedStream(&output)) {
-      return Invalid("the ", message.GetDescriptor()->name(),
-                     " is above Protobuf's limit of 2 GiB");
-    }
-  }
-  return bytes;
-}
-
 // By way of the binary, whose maps are sorted; a message's own are in no fixed order.
 absl::StatusOr<std::string> ToJson(const pb::Message& message) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ToBinary(message));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, DeterministicBytes(message));
   const std::unique_ptr<pb::util::TypeResolver> resolver(
       pb::util::NewTypeResolverForDescriptorPool("", message.GetDescriptor()->file()->pool()));
   std::string text;
@@ -60,10 +46,24 @@ absl::StatusOr<std::string> Encode(std::string_view path, const pb::Message& mes
   if (path.ends_with(".txtpb") || path.ends_with(".textproto") || path.ends_with(".pbtxt")) {
     return ToText(message);
   }
-  return ToBinary(message);
+  return DeterministicBytes(message);
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> DeterministicBytes(const pb::Message& message) {
+  std::string bytes;
+  {
+    pb::io::StringOutputStream stream(&bytes);
+    pb::io::CodedOutputStream output(&stream);
+    output.SetSerializationDeterministic(true);
+    if (!message.SerializeToCodedStream(&output)) {
+      return Invalid("the ", message.GetDescriptor()->name(),
+                     " is above Protobuf's limit of 2 GiB");
+    }
+  }
+  return bytes;
+}
 
 absl::Status WriteProtoFile(const std::string& path, const pb::Message& message) {
   ABSL_ASSIGN_OR_RETURN(const std::string bytes, Encode(path, message));
