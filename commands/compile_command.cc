@@ -91,7 +91,7 @@ class CompileCommand : public Command {
     }
     console.Warnings(IdleAxisWarnings(plan, compiled.search.has_value()));
     return PrintEstimate(plan, cluster, estimate, json_, console, /*communication=*/nullptr,
-                         compiled.search ? SearchJson(*compiled.search) : "");
+                         compiled.search ? &*compiled.search : nullptr);
   }
 
  private:

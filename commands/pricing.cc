@@ -5,11 +5,16 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/estimate/report.h"
+#include "compiler/estimate/report_json.h"
+#include "nlohmann/json.hpp"
 #include "proto/cluster.pb.h"
+#include "support/names/names.h"
 #include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {
+
+using Json = nlohmann::ordered_json;
 
 // With less room than this, what a GPU holds outside the arena may well decide.
 constexpr int64_t kNarrowMarginBytes = int64_t{3} << 30;
@@ -24,6 +29,26 @@ std::string NarrowMarginText(const MemoryEstimate& memory, const Cluster& cluste
                       "counted;\nkeep room for them with --memory.\n");
 }
 
+Json SearchObject(const SearchResult& result) {
+  Json alternatives = Json::array();
+  for (const Alternative& each : result.alternatives) {
+    alternatives.push_back({{"layout", Printable(each.layout)},
+                            {"step_seconds", each.step_seconds},
+                            {"peak_memory_bytes", each.peak_memory_bytes},
+                            {"fits", each.fits},
+                            {"why_it_lost", Printable(each.why_it_lost)}});
+  }
+  Json refusals = Json::array();
+  for (const std::string& refusal : result.refusals) refusals.push_back(Printable(refusal));
+  return {{"layout", Printable(result.layout)},
+          {"lower_bound_seconds", result.lower_bound_seconds},
+          {"ranked", result.ranked},
+          {"compiled", result.compiled},
+          {"ran_out_of_time", result.ran_out_of_time},
+          {"alternatives", alternatives},
+          {"refusals", refusals}};
+}
+
 }  // namespace
 
 absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console) {
@@ -35,14 +60,13 @@ absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console) {
 
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
                            bool json, Console& console, const Communication* communication,
-                           std::string_view search_json) {
+                           const SearchResult* search) {
   ABSL_ASSIGN_OR_RETURN(const MemoryEstimate memory, ExplainMemory(plan, cluster));
   if (memory.Tightest().ExcessBytes() > 0) console.Warnings({DoesNotFitText(memory)});
   if (json) {
-    std::string object = EstimateJson(estimate, &memory, communication);
-    if (!search_json.empty())
-      object.insert(object.size() - 1, absl::StrCat(",\"search\":", search_json));
-    return console.PrintJson(object);
+    Json object = EstimateObject(estimate, &memory, communication);
+    if (search != nullptr) object["search"] = SearchObject(*search);
+    return console.PrintJson(JsonLine(object));
   }
   std::string text =
       absl::StrCat("Estimates for one step, not measurements:\n", EstimateTables(estimate), "\n",

@@ -2,12 +2,11 @@
 #ifndef APCC_COMMANDS_PRICING_H_
 #define APCC_COMMANDS_PRICING_H_
 
-#include <string_view>
-
 #include "absl/status/status.h"
 #include "commands/console.h"
 #include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
+#include "compiler/search/search.h"
 
 namespace apcc::cli {
 
@@ -18,7 +17,7 @@ absl::Status WarnIfTooLarge(const plan::Plan& plan, Console& console);
 absl::Status PrintEstimate(const plan::Plan& plan, const Cluster& cluster, const Estimate& estimate,
                            bool json, Console& console,
                            const Communication* communication = nullptr,
-                           std::string_view search_json = "");
+                           const SearchResult* search = nullptr);
 
 }  // namespace apcc::cli
 

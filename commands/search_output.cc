@@ -1,11 +1,8 @@
 #include "commands/search_output.h"
 
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "commands/console.h"
-#include "support/json_writer.h"
 #include "support/quantity_text.h"
 #include "support/table.h"
 
@@ -39,26 +36,6 @@ std::string SearchText(const SearchResult& result) {
                           FormatSeconds(result.lower_bound_seconds));
   }
   return text;
-}
-
-std::string SearchJson(const SearchResult& result) {
-  JsonWriter json;
-  json.Object([&] {
-    json.Field("layout", result.layout);
-    json.Field("lower_bound_seconds", result.lower_bound_seconds);
-    json.Field("ranked", result.ranked);
-    json.Field("compiled", result.compiled);
-    json.Field("ran_out_of_time", result.ran_out_of_time);
-    json.Key("alternatives").Objects(result.alternatives, [&](const Alternative& each) {
-      json.Field("layout", each.layout);
-      json.Field("step_seconds", each.step_seconds);
-      json.Field("peak_memory_bytes", each.peak_memory_bytes);
-      json.Field("fits", each.fits);
-      json.Field("why_it_lost", each.why_it_lost);
-    });
-    json.Key("refusals").Values(result.refusals);
-  });
-  return std::move(json).Finish();
 }
 
 absl::Status NothingFits(const proto::Job& given, const SearchResult& result) {

@@ -12,8 +12,6 @@ namespace apcc::cli {
 std::string SearchProgressText(const SearchProgress& progress);
 // The choice, its distance to the lower bound, and the alternatives. Ends in a newline.
 std::string SearchText(const SearchResult& result);
-// The same as one object.
-std::string SearchJson(const SearchResult& result);
 // ResourceExhausted, with the smallest memory found and the devices that would do.
 absl::Status NothingFits(const proto::Job& given, const SearchResult& result);
 

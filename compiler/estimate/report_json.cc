@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/estimate/report.h"
+#include "compiler/estimate/report_json.h"
 #include "ir/plan/names.h"
 #include "nlohmann/json.hpp"
 
@@ -87,8 +88,8 @@ Json CommunicationJson(const Communication& communication) {
 
 }  // namespace
 
-std::string EstimateJson(const Estimate& estimate, const MemoryEstimate* memory,
-                         const Communication* communication) {
+Json EstimateObject(const Estimate& estimate, const MemoryEstimate* memory,
+                    const Communication* communication) {
   Json mesh = Json::object();
   for (const Mesh::Axis& axis : estimate.mesh) mesh[axis.name] = axis.size;
   Json collectives = Json::array();
@@ -123,8 +124,17 @@ std::string EstimateJson(const Estimate& estimate, const MemoryEstimate* memory,
                {"reshards", reshards}};
   if (memory != nullptr) json["memory"] = MemoryJson(*memory);
   if (communication != nullptr) json["communication"] = CommunicationJson(*communication);
+  return json;
+}
+
+std::string JsonLine(const Json& json) {
   // By default, a name that is not UTF-8 would throw.
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string EstimateJson(const Estimate& estimate, const MemoryEstimate* memory,
+                         const Communication* communication) {
+  return JsonLine(EstimateObject(estimate, memory, communication));
 }
 
 }  // namespace apcc

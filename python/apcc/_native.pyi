@@ -13,7 +13,6 @@ class TensorInfo:
 class Plan:
     tensors: list[TensorInfo]
     notes: list[str]
-    world_size: int
     job: str
     def estimate(self, cluster: str, /) -> str: ...
 

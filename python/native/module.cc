@@ -122,7 +122,6 @@ void DefinePlan(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def_prop_ro("tensors", &Plan::tensors, nb::rv_policy::copy)
       .def_prop_ro("notes", &Plan::notes)
-      .def_prop_ro("world_size", &Plan::world_size)
       .def_prop_ro("job", &Plan::JobText)
       .def("estimate", [](const Plan& plan, const std::string& cluster) {
         return WithoutGil([&] { return EstimatePlan(plan, cluster); }).json;
