@@ -1,4 +1,5 @@
 #include "commands/cluster_flags.h"
+
 #include "absl/strings/str_cat.h"
 #include "compiler/job/job.h"
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+
 #include "absl/status/statusor.h"
 #include "commands/flag.h"
 #include "ir/cluster/cluster.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+
 #include "proto/plan.pb.h"
 
 namespace apcc {

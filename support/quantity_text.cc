@@ -1,5 +1,7 @@
 #include "support/quantity_text.h"
+
 #include <array>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 

@@ -3,6 +3,7 @@
 #define APCC_COMPILER_ESTIMATE_REPORT_JSON_H_
 
 #include <string>
+
 #include "compiler/estimate/report.h"
 #include "nlohmann/json_fwd.hpp"
 

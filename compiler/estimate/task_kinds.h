@@ -3,6 +3,7 @@
 #define APCC_COMPILER_ESTIMATE_TASK_KINDS_H_
 
 #include <variant>
+
 #include "ir/plan/timeline.h"
 
 namespace apcc {

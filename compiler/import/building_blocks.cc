@@ -1,5 +1,7 @@
 #include "compiler/import/building_blocks.h"
+
 #include <string>
+
 #include "absl/status/status_macros.h"
 #include "compiler/import/shapes.h"
 #include "ir/layout/literal.h"

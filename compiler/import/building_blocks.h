@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string_view>
+
 #include "absl/status/statusor.h"
 #include "ir/dialect/builder.h"
 #include "proto/tensor.pb.h"

@@ -1,4 +1,5 @@
 #include "compiler/import/masked_softmax.h"
+
 #include "compiler/import/building_blocks.h"
 
 namespace apcc {

@@ -3,6 +3,7 @@
 #define APCC_COMPILER_IMPORT_ONNX_NAMES_H_
 
 #include <string>
+
 #include "onnx/onnx_pb.h"
 
 namespace apcc {

@@ -1,7 +1,9 @@
 #include "compiler/import/program_checks.h"
+
 #include <cmath>
 #include <map>
 #include <vector>
+
 #include "absl/strings/str_cat.h"
 #include "compiler/import/operator_table.h"
 #include "ir/layout/literal.h"

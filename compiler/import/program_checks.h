@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+
 #include "absl/status/status.h"
 #include "compiler/import/custom_operators.h"
 #include "proto/program.pb.h"

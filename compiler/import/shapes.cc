@@ -1,4 +1,5 @@
 #include "compiler/import/shapes.h"
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/job/job.h"

@@ -1,5 +1,7 @@
 #include "compiler/job/validate_limits.h"
+
 #include <cmath>
+
 #include "support/errors.h"
 
 namespace apcc {
