@@ -7,7 +7,6 @@ import argparse
 import json
 import math
 import sys
-import tempfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +16,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from benchmarks.calibration_cases import CASES, MODELS, Case
+from benchmarks.process import export_once
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.export import export_onnx
 from tools.reference.program import shard_flags
+from tools.reference.training import Tensors
 
 FILES = Path(__file__).resolve().parents[1] / "build/bench/calibration"
 TARGET_ERROR = 0.15
@@ -29,23 +30,31 @@ WARM_UP_STEPS, TIMED_STEPS = 2, 7
 
 def exported(name: str) -> Path:
     """The folder of the model and its rows of data. Delete it to export again."""
-    folder = FILES / name
-    if not folder.exists():
-        print(f"Exporting to {folder}", flush=True)
+
+    def fill(folder: Path) -> None:
         torch.manual_seed(0)
         model, data = MODELS[name]()
-        with tempfile.TemporaryDirectory(dir=FILES) as unfinished:
-            export_onnx(
-                model,
-                {key: rows[:5] for key, rows in data.items()},
-                Path(unfinished, "model.onnx"),
-                dynamic_dims=["batch"],
-                # Only the older exporter keeps batch norm in training mode.
-                dynamo=name != "resnet",
-            )
-            save_file(data, Path(unfinished, "rows.safetensors"))
-            Path(unfinished).rename(folder)
-    return folder
+        export_onnx(
+            model,
+            {key: rows[:5] for key, rows in data.items()},
+            folder / "model.onnx",
+            dynamic_dims=["batch"],
+            # Only the older exporter keeps batch norm in training mode.
+            dynamo=name != "resnet",
+        )
+        save_file(data, folder / "rows.safetensors")
+
+    return export_once(FILES / name, fill)
+
+
+def split_by_rows(rows: Tensors) -> list[str]:
+    """The shardings that split every input's first dimension over dp."""
+    return [f"{name}=dp{',_' * (tensor.ndim - 1)}" for name, tensor in rows.items()]
+
+
+def save_batch(rows: Tensors, batch: int, path: Path) -> None:
+    """Repeats the rows as often as the batch needs."""
+    save_file({name: t[torch.arange(batch) % len(t)] for name, t in rows.items()}, path)
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,8 @@ def prepare(case: Case, cluster: Path, stem: Path) -> Prepared:
     """Compiles the case with a batch that makes a step long enough."""
     folder = exported(case.model)
     rows = load_file(folder / "rows.safetensors")
-    by_rows = [f"{name}=dp{',_' * (tensor.ndim - 1)}" for name, tensor in rows.items()]
-    shardings = shard_flags(*case.shardings, *(by_rows if "dp=" in case.flags else ()))
+    by_rows = split_by_rows(rows) if "dp=" in case.flags else []
+    shardings = shard_flags(*case.shardings, *by_rows)
     flags = [*case.flags.split(), *shardings, "--cluster", str(cluster)]
     plan, data = stem.with_suffix(".plan"), stem.with_suffix(".safetensors")
     batch = case.least_batch
@@ -73,7 +82,7 @@ def prepare(case: Case, cluster: Path, stem: Path) -> Prepared:
             break
         wanted = batch * 1.2 * AIMED_STEP / estimate["step_seconds"]
         batch = case.least_batch * math.ceil(wanted / case.least_batch)
-    save_file({name: t[torch.arange(batch) % len(t)] for name, t in rows.items()}, data)
+    save_batch(rows, batch, data)
     return Prepared(plan, data, batch, estimate["step_seconds"])
 
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 from tools.reference import zoo
 from tools.reference.gpt2 import random_gpt2
 from tools.reference.huggingface import returning
+from tools.reference.program import GPT2_LAYER_SHARDINGS
 from tools.reference.training import Tensors
 from tools.reference.zoo.language import LLAMA_SHARDINGS
 
@@ -137,13 +138,11 @@ class Case:
     least_batch: int = 2
 
 
-_GPT2_SHARDINGS = ("*.c_attn.weight=_,tp", "*.c_fc.weight=_,tp", "*.c_proj.weight=tp,_")
-
 CASES = (
     Case("mlp", "--optimizer sgd"),
     Case("wide-mlp", "--optimizer adam --mesh dp=2 --zero 3", least_batch=32),
     Case("gpt2", "--optimizer adamw"),
-    Case("gpt2", "--optimizer adamw --mesh tp=2 --sequence-parallel tp", _GPT2_SHARDINGS),
+    Case("gpt2", "--optimizer adamw --mesh tp=2 --sequence-parallel tp", GPT2_LAYER_SHARDINGS),
     Case("gpt2", "--optimizer adam --mesh pp=2 --pipeline pp --microbatches 4", least_batch=4),
     Case("llama", "--optimizer adamw --mesh dp=2 --zero 1 --precision bf16"),
     Case("llama", "--optimizer momentum --recompute full --attention unfused"),

@@ -1,11 +1,11 @@
 """Times the compilation of Llama 3 8B, at sequence 8,192, for training on 64 devices."""
 
-import argparse
 import shlex
 import sys
 from statistics import median
 from typing import Any
 
+from benchmarks.compile_flags import rounds_and_job
 from benchmarks.process import FILES, cached_export, measure_json
 from tools.reference.program import APCC, shard_flags
 
@@ -34,18 +34,13 @@ def print_plan(estimate: dict[str, Any]) -> None:
 
 def main() -> None:
     """Prints a line for each round, the plan's figures, and the result beside the targets."""
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to apcc compile.")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    flags, more_job = parser.parse_known_args()
-    if flags.rounds < 1:
-        parser.error("--rounds must be at least 1")
-
+    rounds, more_job = rounds_and_job(__doc__)
     plan = FILES / "llama.plan"
     model = cached_export("benchmarks/weightless.py", "llama") / "model.onnx"
     command = [APCC, "compile", str(model), *JOB, *more_job, "-o", str(plan), "--json"]
     print(f"{shlex.join(command)}\n\nround{'CPU':>10}{'wall':>10}{'resident':>11}", flush=True)
     costs = []
-    for number in range(1, flags.rounds + 1):
+    for number in range(1, rounds + 1):
         cost, estimate = measure_json(command)
         costs.append(cost)
         seconds = f"{cost.cpu_seconds:8.2f} s{cost.wall_seconds:8.2f} s"

@@ -1,13 +1,13 @@
 """Times the compilation of a 1T GPT in 64 stages, for 3,072 devices and for ten times as many."""
 
-import argparse
 import shlex
 import sys
 from pathlib import Path
 
+from benchmarks.compile_flags import rounds_and_job
 from benchmarks.models import Model
 from benchmarks.process import FILES, Cost, measure_json
-from tools.reference.program import APCC, shard_flags
+from tools.reference.program import APCC, GPT2_LAYER_SHARDINGS, shard_flags
 
 TARGET_SECONDS, TARGET_BYTES, TARGET_RATIO = 20, 20e6, 1.1
 STAGES, MICROBATCHES = 64, 512
@@ -20,7 +20,7 @@ JOB = (
     *("--pipeline", "pp", "--microbatches", str(MICROBATCHES)),
     *("--optimizer", "adamw", "--precision", "bf16"),
     *shard_flags("x=dp,_", "labels=dp,_", "*wte.weight=tp,_"),
-    *shard_flags("*.c_attn.weight=_,tp", "*.c_fc.weight=_,tp", "*.c_proj.weight=tp,_"),
+    *shard_flags(*GPT2_LAYER_SHARDINGS),
 )
 
 
@@ -38,18 +38,13 @@ def command(dp: int, more_job: list[str]) -> list[str]:
 
 def main() -> None:
     """Prints a line for each round, and the results beside the targets."""
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to apcc compile.")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    flags, more_job = parser.parse_known_args()
-    if flags.rounds < 1:
-        parser.error("--rounds must be at least 1")
-
+    rounds, more_job = rounds_and_job(__doc__)
     FILES.mkdir(parents=True, exist_ok=True)
     MODEL.write(MODEL_PATH)
     print(f"{shlex.join(command(WIDTHS[0], more_job))}\n")
     print(f"round{'dp':>5}{'CPU':>10}{'wall':>10}{'resident':>11}{'step':>10}{'bubble':>8}")
     costs: dict[int, list[Cost]] = {dp: [] for dp in WIDTHS}
-    for number in range(1, flags.rounds + 1):
+    for number in range(1, rounds + 1):
         for dp in WIDTHS:
             cost, estimate = measure_json(command(dp, more_job))
             costs[dp].append(cost)

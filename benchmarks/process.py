@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,14 +46,21 @@ def measure_json(command: Sequence[str | Path]) -> tuple[Cost, dict[str, Any]]:
     return cost, json.loads(printed)
 
 
+def export_once(folder: Path, fill: Callable[[Path], object]) -> Path:
+    """Makes the folder if it is missing. It appears only once `fill` has finished."""
+    if not folder.exists():
+        print(f"Exporting to {folder}", flush=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as unfinished:
+            fill(Path(unfinished))
+            Path(unfinished).rename(folder)
+    return folder
+
+
 def cached_export(script: str, name: str) -> Path:
     """The folder that `script NAME FOLDER` fills. It lasts until that or PyTorch changes."""
     settings = repr(((ROOT / script).read_text(), version("torch"), version("transformers")))
-    folder = FILES / f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        print(f"Exporting to {folder}", flush=True)
-        FILES.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FILES) as unfinished:
-            subprocess.run([sys.executable, ROOT / script, name, unfinished], check=True)
-            Path(unfinished).rename(folder)
-    return folder
+    return export_once(
+        FILES / f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}",
+        lambda folder: subprocess.run([sys.executable, ROOT / script, name, folder], check=True),
+    )

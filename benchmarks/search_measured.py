@@ -8,27 +8,26 @@ import sys
 from pathlib import Path
 from statistics import median
 
-import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
-from benchmarks.calibration import FILES, exported
+from benchmarks.calibration import FILES, exported, save_batch, split_by_rows
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
-from tools.reference.program import shard_flags
+from tools.reference.program import GPT2_LAYER_SHARDINGS, shard_flags
+from tools.reference.training import Tensors
 
 TARGET = 1.1
 ROUNDS, WARM_UP_STEPS, TIMED_STEPS = 2, 1, 3
 # A model's batch, and the layout in which an expert would split its weights.
 MODELS = {
     "wide-mlp": (64, ("second.weight=tp,_", "third.weight=_,tp")),
-    "gpt2": (8, ("*.c_attn.weight=_,tp", "*.c_fc.weight=_,tp", "*.c_proj.weight=tp,_")),
+    "gpt2": (8, GPT2_LAYER_SHARDINGS),
     "recommender": (16384, ("users.weight=tp,_", "items.weight=tp,_")),
 }
 
 
-def by_hand(name: str, ranks_of_inputs: dict[str, int]) -> dict[str, list[str]]:
+def by_hand(name: str, rows: Tensors) -> dict[str, list[str]]:
     """The flags of each plan, by a short name."""
-    rows = (f"{key}=dp{',_' * (rank - 1)}" for key, rank in ranks_of_inputs.items())
-    data = ["--mesh", "dp=2", *shard_flags(*rows)]
+    data = ["--mesh", "dp=2", *shard_flags(*split_by_rows(rows))]
     tensor = ["--mesh", "tp=2", *shard_flags(*MODELS[name][1])]
     stages = ["--mesh", "pp=2", "--pipeline", "pp", "--microbatches"]
     return {
@@ -46,9 +45,9 @@ def compare(name: str, cluster: Path) -> float:
     folder, batch = exported(name), MODELS[name][0]
     rows = load_file(folder / "rows.safetensors")
     data = FILES / "search.safetensors"
-    save_file({key: t[torch.arange(batch) % len(t)] for key, t in rows.items()}, data)
+    save_batch(rows, batch, data)
     problem = ["--cluster", str(cluster), "--dim", f"batch={batch}", "--optimizer", "adamw"]
-    layouts = {"auto": ["--auto"]} | by_hand(name, {key: t.ndim for key, t in rows.items()})
+    layouts = {"auto": ["--auto"]} | by_hand(name, rows)
     plans = {key: FILES / f"search{number}.plan" for number, key in enumerate(layouts)}
     estimates = {
         key: compile_plan(folder / "model.onnx", plans[key], *problem, *flags)

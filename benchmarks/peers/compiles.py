@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.models import Model
 from benchmarks.peers.ratios import Ratio
 from benchmarks.process import FILES, ROOT, Cost, cached_export, measure
-from tools.reference.program import APCC, shard_flags
+from tools.reference.program import APCC, GPT2_LAYER_SHARDINGS, shard_flags
 
 GPT3 = Model("gpt", 96, 12288, heads=96, ffn=49152, vocabulary=51200, sequence=2048)
 XLA_PASSES = ("shardy-xla", "spmd-partitioning")
@@ -44,8 +44,7 @@ def _xla_seconds() -> float:
 
 def _compile(model: Path, dp: int, *flags: str) -> Cost:
     job = ["--mesh", f"dp={dp},tp=8", "--cluster", f"h100:{dp}x8", "--optimizer", "adamw"]
-    job += shard_flags("x=dp,_", "labels=dp,_", "*wte.weight=tp,_", "*.c_proj.weight=tp,_")
-    job += shard_flags("*.c_attn.weight=_,tp", "*.c_fc.weight=_,tp")
+    job += shard_flags("x=dp,_", "labels=dp,_", "*wte.weight=tp,_", *GPT2_LAYER_SHARDINGS)
     return measure([APCC, "compile", model, *job, *flags, "-o", FILES / "gpt3.plan"])[0]
 
 

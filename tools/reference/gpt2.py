@@ -4,17 +4,13 @@ import torch
 import transformers
 from transformers import GPT2Config, GPT2LMHeadModel
 
+from tools.reference.program import GPT2_LAYER_SHARDINGS, shard_flags
+
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 # The batch over dp, and Megatron's split over tp. apcc works out the rest.
-SHARD_FLAGS = (
-    *("--shard", "x=dp,_"),
-    *("--shard", "labels=dp,_"),
-    *("--shard", "*.c_attn.weight=_,tp"),
-    *("--shard", "*.c_fc.weight=_,tp"),
-    *("--shard", "*.c_proj.weight=tp,_"),
-)
+SHARD_FLAGS = tuple(shard_flags("x=dp,_", "labels=dp,_", *GPT2_LAYER_SHARDINGS))
 
 _NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 
