@@ -12,6 +12,7 @@
 #include "commands/search_output.h"
 #include "compiler/estimate/estimate.h"
 #include "support/proto_file/proto_file.h"
+#include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {
@@ -90,7 +91,7 @@ class CompileCommand : public Command {
     }
     console.Warnings(IdleAxisWarnings(plan, compiled.search.has_value()));
     return PrintEstimate(plan, cluster, estimate, json_, console, /*communication=*/nullptr,
-                         compiled.search ? SearchJson(*compiled.search) : "");
+                         compiled.search ? &*compiled.search : nullptr);
   }
 
  private:

@@ -17,6 +17,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -50,16 +51,19 @@ bool IsSpecial(const std::string& path) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadFile(const std::string& path) {
+  return ReadFileUpTo(path, kMaxReadBytes,
+                      [&] { return Invalid("cannot read '", path, "': Larger than 2 GiB"); });
+}
+
+absl::StatusOr<std::string> ReadFileUpTo(const std::string& path, size_t most_bytes,
+                                         absl::FunctionRef<absl::Status()> too_large) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return FileError("read", path, errno);
   const absl::Cleanup closer = [file] { close(file); };
 
-  const auto too_large = [&] {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read '", path, "': Larger than 2 GiB"));
-  };
   struct stat info{};
   const size_t known_size = fstat(file, &info) == 0 && S_ISREG(info.st_mode) ? info.st_size : 0;
-  if (known_size > kMaxReadBytes) return too_large();
+  if (known_size > most_bytes) return too_large();
   std::string contents;
   contents.reserve(known_size);
   std::array<char, 1 << 16> chunk;
@@ -67,7 +71,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     const ssize_t count = read(file, chunk.data(), chunk.size());
     if (count == 0) return contents;
     if (count > 0) {
-      if (contents.size() + count > kMaxReadBytes) return too_large();
+      if (contents.size() + count > most_bytes) return too_large();
       contents.append(chunk.data(), count);
     } else if (errno != EINTR) {
       return FileError("read", path, errno);
@@ -85,7 +89,7 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
   if (fstat(file, &info) != 0) return FileError("read", path, errno);
   if (S_ISDIR(info.st_mode)) return FileError("read", path, EISDIR);
   if (!S_ISREG(info.st_mode)) {
-    return absl::InvalidArgumentError(absl::StrCat("cannot read '", path, "': Not a regular file"));
+    return Invalid("cannot read '", path, "': Not a regular file");
   }
   const size_t size = info.st_size;
   if (size == 0) return MappedFile(nullptr, 0);

@@ -15,6 +15,7 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
+#include "support/errors.h"
 #include "support/file_limit.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
@@ -177,7 +178,7 @@ absl::Status CheckIsNotForeign(std::string_view path, std::string_view start,
   const std::string advice = Expectation(message);
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, start, advice));
   if (!IsSafetensors(start)) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is a safetensors file; ", advice));
+  return Invalid(Quoted(path), " is a safetensors file; ", advice);
 }
 
 }  // namespace
@@ -186,7 +187,7 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
                             pb::Message& message) {
   const std::string_view kind = message.GetDescriptor()->name();
   auto refuse = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(Printable(absl::StrCat(path, parts...)));
+    return Invalid(Printable(absl::StrCat(path, parts...)));
   };
   auto check_version = [&](int version) {
     if (version >= 0 && version <= newest_version) return absl::OkStatus();
@@ -223,10 +224,15 @@ absl::Status ParseProtoFile(std::string_view bytes, std::string_view path, int n
 }
 
 absl::Status ReadProtoFile(const std::string& path, int newest_version, pb::Message& message) {
+  const std::string kind = absl::StrCat("a ", message.GetDescriptor()->name());
+  return ReadProtoFileWithin(path, {kind, kMaxProtoBytes}, newest_version, message);
+}
+
+absl::Status ReadProtoFileWithin(const std::string& path, const FileLimit& limit,
+                                 int newest_version, pb::Message& message) {
   // Before it is read, since such files are often huge.
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(path, FirstBytesOf(path), Expectation(message)));
-  const std::string kind = absl::StrCat("a ", message.GetDescriptor()->name());
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, {kind, kMaxProtoBytes}));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFileWithin(path, limit));
   return ParseProtoFile(bytes, path, newest_version, message);
 }
 
