@@ -1,65 +1,15 @@
 #include "compiler/search/pairwise.h"
 
 #include <algorithm>
-#include <cmath>
-#include <memory>
 
 #include "absl/status/status_macros.h"
-#include "interfaces/highs_c_api.h"
+#include "compiler/search/integer_program.h"
 
 namespace apcc::search {
 namespace {
 
 // The solver's tolerances are absolute, so costs are scaled until a plain solution costs this.
 constexpr double kPlainCost = 1e6;
-
-// Minimizes over columns from 0 to 1, with rows that are equations.
-class IntegerProgram {
- public:
-  int AddColumn(double cost, bool is_integer) {
-    costs_.push_back(cost);
-    types_.push_back(is_integer ? kHighsVarTypeInteger : kHighsVarTypeContinuous);
-    return static_cast<int>(costs_.size()) - 1;
-  }
-  void BeginRow(double sum) {
-    sums_.push_back(sum);
-    starts_.push_back(static_cast<HighsInt>(columns_.size()));
-  }
-  void AddTerm(int column, double factor) {
-    columns_.push_back(column);
-    factors_.push_back(factor);
-  }
-
-  absl::StatusOr<std::vector<double>> Solve() const {
-    const std::unique_ptr<void, void (*)(void*)> highs(Highs_create(), Highs_destroy);
-    Highs_setBoolOptionValue(highs.get(), "output_flag", 0);
-    Highs_setBoolOptionValue(highs.get(), "mip_heuristic_run_feasibility_jump", 0);
-    Highs_setIntOptionValue(highs.get(), "threads", 1);
-    Highs_setDoubleOptionValue(highs.get(), "mip_rel_gap", 1e-7);
-    const std::vector<double> zeros(costs_.size(), 0);
-    const std::vector<double> ones(costs_.size(), 1);
-    Highs_passMip(highs.get(), static_cast<HighsInt>(costs_.size()),
-                  static_cast<HighsInt>(sums_.size()), static_cast<HighsInt>(columns_.size()),
-                  kHighsMatrixFormatRowwise, kHighsObjSenseMinimize, 0, costs_.data(), zeros.data(),
-                  ones.data(), sums_.data(), sums_.data(), starts_.data(), columns_.data(),
-                  factors_.data(), types_.data());
-    if (Highs_run(highs.get()) == kHighsStatusError ||
-        Highs_getModelStatus(highs.get()) != kHighsModelStatusOptimal) {
-      return absl::InternalError("HiGHS did not solve the integer program of a sharding");
-    }
-    std::vector<double> solution(costs_.size());
-    Highs_getSolution(highs.get(), solution.data(), nullptr, nullptr, nullptr);
-    return solution;
-  }
-
- private:
-  std::vector<double> costs_;
-  std::vector<HighsInt> types_;
-  std::vector<double> sums_;
-  std::vector<HighsInt> starts_;
-  std::vector<HighsInt> columns_;
-  std::vector<double> factors_;
-};
 
 }  // namespace
 
