@@ -3,6 +3,7 @@
 #ifndef APCC_COMPILER_SEARCH_FORECAST_H_
 #define APCC_COMPILER_SEARCH_FORECAST_H_
 
+#include <compare>
 #include <cstdint>
 
 #include "compiler/search/balance.h"
@@ -23,7 +24,7 @@ struct Settings {
   // So many of the model's blocks are at ZeRO 3 instead.
   int gathered_blocks = 0;
 
-  bool operator==(const Settings&) const = default;
+  auto operator<=>(const Settings&) const = default;
 };
 
 struct Outlook {

@@ -1,7 +1,7 @@
 #include "compiler/search/shortlist.h"
 
 #include <algorithm>
-#include <utility>
+#include <cmath>
 
 namespace apcc::search {
 namespace {
@@ -21,69 +21,31 @@ constexpr double kCrowded = 0.85;
 constexpr double kWorstLuck = 0.2;
 // What is like a refused candidate is probably refused too.
 constexpr double kRefusalError = 1;
-
-// A distance is about 1 for each thing that makes forecasts err differently.
-double Distance(const MeshLayout* a, const MeshLayout* b) {
-  if (a == b) return 0;
-  double distance = 0;
-  for (const auto& [from, to] : {std::pair(a, b), {b, a}}) {
-    for (const MeshAxis& axis : *from) {
-      double nearest = axis.size == 1 ? 0 : 0.6;
-      for (const MeshAxis& other : *to) {
-        const bool alike = axis.layout == nullptr || other.layout == nullptr
-                               ? axis.holds_stages && other.holds_stages
-                               : axis.layout->strategy == other.layout->strategy;
-        if (alike) nearest = std::min(nearest, axis.size == other.size ? 0.01 : 0.15);
-      }
-      distance += nearest;
-    }
-  }
-  return distance;
-}
-
-double Distance(const Settings& s, const Settings& t) {
-  double distance = 0;
-  auto differs = [&](bool holds, double weight) { distance += holds ? weight : 0; };
-  differs((s.microbatches > 1) != (t.microbatches > 1), 0.6);
-  differs(s.microbatches != t.microbatches, 0.2);
-  differs(s.schedule != t.schedule, 0.6);
-  differs(s.virtual_stages != t.virtual_stages, 0.2);
-  differs(s.zero != t.zero, 0.5);
-  differs(s.zero_within_node != t.zero_within_node, 0.3);
-  differs(s.gathered_blocks != t.gathered_blocks, 0.1);
-  return distance;
-}
+// So that the rounding of logarithms rules nothing out.
+constexpr double kSlack = 1e-9;
 
 }  // namespace
 
-const Shortlist::Correction& Shortlist::CorrectionOf(size_t candidate) {
-  corrections_.resize(candidates_.size());
-  Correction& correction = corrections_[candidate];
-  for (; correction.findings < findings_.size(); ++correction.findings) {
-    Finding& finding = findings_[correction.findings];
-    const Candidate& own = candidates_[candidate];
-    const Candidate& found = candidates_[finding.candidate];
-    if (std::exchange(finding.last_mesh, own.mesh) != own.mesh) {
-      finding.last_distance = Distance(own.mesh, found.mesh);
-    }
-    const double distance = finding.last_distance + Distance(own.settings, found.settings);
-    const double weight = std::exp(-4 * distance) * (distance == 0 ? 100 : 1);
-    correction.nearest = std::min(correction.nearest, distance);
-    correction.time_weight += weight;
-    correction.time_error += weight * finding.time_error;
-    if (!finding.memory_error) continue;
-    correction.memory_weight += weight;
-    correction.memory_error += weight * *finding.memory_error;
+void Shortlist::Update() {
+  corrections_.Update();
+  for (size_t i = floors_.size(); i < candidates_.size(); ++i) {
+    const Forecast& forecast = candidates_[i].forecast;
+    floors_.push_back({std::log(std::ranges::min(forecast.seconds)) - kSlack,
+                       std::log(std::ranges::min(forecast.bytes)) - kSlack});
   }
-  return correction;
 }
 
-double Shortlist::MemoryRatio(size_t candidate) {
-  const Correction& correction = CorrectionOf(candidate);
-  if (correction.memory_weight == 0) return 1;
-  double doubt = kMemoryDoubt * (1 - std::exp(-correction.nearest));
-  if (problem_.IsSmall() && correction.nearest > 0) doubt = kSmallMemoryDoubt;
-  return std::exp(correction.memory_error / correction.memory_weight - doubt);
+double Shortlist::MemoryError(const Correction& correction) const {
+  if (correction.memory_weight == 0) return 0;
+  const double doubt = problem_.IsSmall() && correction.nearest > 0
+                           ? kSmallMemoryDoubt
+                           : kMemoryDoubt * correction.novelty;
+  return correction.memory_error / correction.memory_weight - doubt;
+}
+
+void Shortlist::Add(const Finding& finding) {
+  corrections_.Add(finding);
+  least_time_error_ = std::min(least_time_error_.value_or(kWorstLuck), finding.time_error);
 }
 
 std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
@@ -92,46 +54,50 @@ std::optional<Pick> Shortlist::Take(std::optional<Pick> pick) {
 }
 
 std::optional<Pick> Shortlist::Fastest(double seconds, const Pick* beside, double memory_share) {
-  const double luckiest =
-      findings_.empty()
-          ? 0
-          : std::min(kWorstLuck, std::ranges::min(findings_, {}, &Finding::time_error).time_error);
+  Update();
+  const double luckiest = least_time_error_.value_or(0);
   const double doubt = problem_.IsSmall() ? kSmallTimeDoubt : kTimeDoubt;
   const double noise = problem_.IsSmall() ? kSmallNoise : kNoise;
+  const double memory = memory_share * static_cast<double>(problem_.cluster.memory_bytes());
+  const double log_memory = std::log(memory);
   std::optional<Pick> best;
   double least = HUGE_VAL;
-  const double best_case = std::exp(luckiest - doubt - noise);
+  double log_to_beat = std::log(seconds);
   for (size_t i = 0; i < candidates_.size(); ++i) {
-    if (best_case * std::ranges::min(candidates_[i].forecast.seconds) >= std::min(seconds, least))
-      continue;
-    const double limit =
-        memory_share * static_cast<double>(problem_.cluster.memory_bytes()) / MemoryRatio(i);
+    if (floors_[i].seconds + luckiest - doubt - noise >= log_to_beat) continue;
+    const Correction& correction = corrections_.Of(i);
+    const double memory_error = MemoryError(correction);
+    if (floors_[i].bytes + memory_error > log_memory) continue;
+    const double known = least_time_error_ ? correction.time_error / correction.time_weight : 0;
+    const double time_error = std::lerp(known, luckiest - doubt, correction.novelty) -
+                              (correction.novelty > 0 ? noise : 0);
+    if (floors_[i].seconds + time_error >= log_to_beat) continue;
+
+    const double limit = memory / std::exp(memory_error);
     const Outlook outlook = candidates_[i].forecast.Within(limit, problem_);
     if (outlook.bytes > limit || taken_.contains({i, outlook.recompute, outlook.blocks})) continue;
-    const Correction& correction = CorrectionOf(i);
-    const double novelty = 1 - std::exp(-correction.nearest);
-    const double known = findings_.empty() ? 0 : correction.time_error / correction.time_weight;
-    double hoped = outlook.seconds * std::exp(std::lerp(known, luckiest - doubt, novelty) -
-                                              (novelty > 0 ? noise : 0));
+    double hoped = outlook.seconds * std::exp(time_error);
     if (hoped >= std::min(seconds, least)) continue;
-    if (beside != nullptr) {
-      const Candidate& other = candidates_[beside->candidate];
-      hoped *= 1 + doubt * std::exp(-Distance(candidates_[i].mesh, other.mesh) -
-                                    Distance(candidates_[i].settings, other.settings));
-    }
+    if (beside != nullptr)
+      hoped *= 1 + doubt * std::exp(-corrections_.Distance(i, beside->candidate));
     if (hoped >= least) continue;
     least = hoped;
+    log_to_beat = std::log(std::min(seconds, least));
     best = {i, outlook};
   }
   return Take(best);
 }
 
 std::optional<Pick> Shortlist::Smallest() {
+  Update();
   std::optional<Pick> best;
   double least = HUGE_VAL;
+  double log_least = HUGE_VAL;
   for (size_t i = 0; i < candidates_.size(); ++i) {
+    const double memory_error = MemoryError(corrections_.Of(i));
+    if (floors_[i].bytes + memory_error >= log_least) continue;
     Outlook outlook = candidates_[i].forecast.Within(0, problem_);
-    const double bytes = outlook.bytes * MemoryRatio(i);
+    const double bytes = outlook.bytes * std::exp(memory_error);
     // It can join blocks, and so keep less than `full` does.
     const bool is_close = bytes < 1.25 * static_cast<double>(problem_.cluster.memory_bytes());
     if (!problem_.job.has_recompute() && problem_.job.has_optimizer() &&
@@ -140,6 +106,7 @@ std::optional<Pick> Shortlist::Smallest() {
     }
     if (bytes >= least || taken_.contains({i, outlook.recompute, outlook.blocks})) continue;
     least = bytes;
+    log_least = std::log(least);
     best = {i, outlook};
   }
   return Take(best);
@@ -167,11 +134,9 @@ void Shortlist::Record(const Pick& pick, const Estimate& estimate) {
     const Outlook most = forecast.Within(0, problem_);
     finding = {pick.candidate, error(seconds, most.seconds), error(bytes, most.bytes)};
   }
-  findings_.push_back(finding);
+  Add(finding);
 }
 
-void Shortlist::RecordRefusal(const Pick& pick) {
-  findings_.push_back({pick.candidate, kRefusalError});
-}
+void Shortlist::RecordRefusal(const Pick& pick) { Add({pick.candidate, kRefusalError}); }
 
 }  // namespace apcc::search

@@ -3,7 +3,6 @@
 #ifndef APCC_COMPILER_SEARCH_SHORTLIST_H_
 #define APCC_COMPILER_SEARCH_SHORTLIST_H_
 
-#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <set>
@@ -12,6 +11,7 @@
 
 #include "compiler/estimate/estimate.h"
 #include "compiler/search/candidates.h"
+#include "compiler/search/corrections.h"
 
 namespace apcc::search {
 
@@ -25,7 +25,7 @@ class Shortlist {
  public:
   // `candidates` may grow.
   Shortlist(const Problem& problem, const std::vector<Candidate>& candidates)
-      : problem_(problem), candidates_(candidates) {}
+      : problem_(problem), candidates_(candidates), corrections_(candidates) {}
 
   // The most promising that may fit and take less than `seconds`. Those close to `beside` lose a
   // little. No pick comes twice.
@@ -36,32 +36,23 @@ class Shortlist {
   void RecordRefusal(const Pick& pick);
 
  private:
-  // Errors are logarithms of the estimator's figure over the forecast.
-  struct Finding {
-    size_t candidate = 0;
-    double time_error = 0;
-    std::optional<double> memory_error;
-    // A mesh's candidates follow each other, so this saves most comparisons of meshes.
-    const MeshLayout* last_mesh = nullptr;
-    double last_distance = 0;
-  };
-  struct Correction {
-    size_t findings = 0;
-    double nearest = HUGE_VAL;
-    double time_weight = 0;
-    double time_error = 0;
-    double memory_weight = 0;
-    double memory_error = 0;
+  // Logarithms of a forecast's least figures, so that most candidates are ruled out by a sum.
+  struct Floor {
+    double seconds = 0;
+    double bytes = 0;
   };
 
-  const Correction& CorrectionOf(size_t candidate);
-  double MemoryRatio(size_t candidate);
+  void Update();
+  // The logarithm of what a forecast of memory is to be multiplied by.
+  double MemoryError(const Correction& correction) const;
+  void Add(const Finding& finding);
   std::optional<Pick> Take(std::optional<Pick> pick);
 
   const Problem& problem_;
   const std::vector<Candidate>& candidates_;
-  std::vector<Finding> findings_;
-  std::vector<Correction> corrections_;
+  Corrections corrections_;
+  std::vector<Floor> floors_;
+  std::optional<double> least_time_error_;
   std::set<std::tuple<size_t, proto::Recompute, int>> taken_;
 };
 
