@@ -141,7 +141,9 @@ class Judge {
 
   std::vector<Entry> NextRound() {
     std::vector<Entry> entries;
-    while (HasWorkLeft() && entries.size() < kAtOnce) {
+    if (!HasWorkLeft()) return entries;
+    ExploreAroundFinalists();
+    while (entries.size() < kAtOnce) {
       const std::optional<Pick> pick = NextPick(entries.empty() ? nullptr : &entries[0].pick);
       if (!pick) break;
       proto::Job job = writer_.Write(explorer_.candidates()[pick->candidate], pick->outlook);
@@ -198,9 +200,13 @@ class Judge {
     const auto place =
         std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);
     finals_.finalists.insert(place, std::move(finalist));
-    if (problem_.IsSmall() && explorer_.ranked() < kMostRankedToExplore &&
-        explored_.insert(candidate.mesh).second) {
-      explorer_.ExploreAround(*candidate.mesh);
+    if (problem_.IsSmall() && seen_.insert(candidate.mesh).second)
+      unexplored_.push_back(candidate.mesh);
+  }
+
+  void ExploreAroundFinalists() {
+    for (const MeshLayout* mesh : std::exchange(unexplored_, {})) {
+      if (explorer_.ranked() < kMostRankedToExplore) explorer_.ExploreAround(*mesh);
     }
   }
 
@@ -212,7 +218,9 @@ class Judge {
   JobWriter writer_;
   Finals finals_;
   absl::Status first_refusal_;
-  std::set<const MeshLayout*> explored_;
+  // The finalists' meshes, and those whose neighbours are yet to join in.
+  std::set<const MeshLayout*> seen_;
+  std::vector<const MeshLayout*> unexplored_;
   double work_ = 0;
   size_t long_shots_ = 0;
 };
