@@ -1,18 +1,15 @@
-// What annotations for one mesh axis come to, by the compiler's own completion.
+// Annotations for one mesh axis, and what they come to.
 #ifndef APCC_COMPILER_SEARCH_AXIS_LAYOUT_H_
 #define APCC_COMPILER_SEARCH_AXIS_LAYOUT_H_
 
 #include <map>
 #include <optional>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "compiler/search/ways.h"
-#include "passes/completion/factor_choice.h"
-#include "passes/reshard/reshard_plan.h"
 
 namespace apcc::search {
 
@@ -66,30 +63,6 @@ struct AxisLayout {
   bool TakesZero() const { return splits_inputs && !splits_parameters; }
   // Whether every op runs as in `other`.
   bool RunsAs(const AxisLayout& other) const;
-};
-
-// Lays strategies out on an axis of one size.
-class AxisLine {
- public:
-  // `name` is the user's for the axis, or empty.
-  AxisLine(const Model& model, const Ways& ways, std::string_view name, int64_t ranks,
-           const Cluster& cluster);
-
-  // With the user's specs.
-  const completion::Graph& graph() const { return graph_; }
-  // None if sequence parallelism is asked for and changes nothing.
-  std::optional<AxisLayout> LayOut(const Strategy& strategy);
-
- private:
-  ShardingSpec SpecOf(int node, const Place& place);
-  bool IsPlain(int node, const Place& place);
-
-  const Model& model_;
-  const Ways& ways_;
-  Mesh line_;
-  completion::Graph graph_;
-  completion::FactorChoice choice_;
-  ReshardPlanner planner_;
 };
 
 // A dimension of `size` with each of `splits` at its place, if the places nest.

@@ -3,7 +3,6 @@
 #define APCC_COMPILER_SEARCH_CANDIDATES_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <limits>
 #include <map>

@@ -9,6 +9,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/search/describe_job.h"
 #include "compiler/search/job_writer.h"
 #include "compiler/search/shortlist.h"
 #include "ir/plan/rank_classes.h"

@@ -2,8 +2,6 @@
 #ifndef APCC_COMPILER_SEARCH_JOB_WRITER_H_
 #define APCC_COMPILER_SEARCH_JOB_WRITER_H_
 
-#include <string>
-
 #include "compiler/search/candidates.h"
 #include "compiler/search/patterns.h"
 
@@ -22,9 +20,6 @@ class JobWriter {
   const Problem& problem_;
   PatternFinder patterns_;
 };
-
-// As in "pp=4,dp=2,tp=8, zero-bubble, 32 micro-batches, ZeRO 1".
-std::string DescribeJob(const proto::Job& job);
 
 }  // namespace apcc::search
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compiler/job/validate_pipeline.h"
+#include "support/rounding.h"
 
 namespace apcc::search {
 namespace {
@@ -75,7 +76,7 @@ std::vector<int> MicrobatchCounts(const Problem& problem, int64_t batch_ways) {
   const int given = problem.job.microbatches().count();
   if (given > 0 || !problem.model.takes_microbatches || !problem.job.pipeline().table().empty())
     return {std::max(given, 1)};
-  const int64_t rows = (problem.model.batch + batch_ways - 1) / batch_ways;
+  const int64_t rows = DivideUp(problem.model.batch, batch_ways);
   std::vector<int64_t> sizes;
   auto add = [&](int64_t size, double apart) {
     if (std::ranges::none_of(sizes, [&](int64_t known) {
@@ -91,7 +92,7 @@ std::vector<int> MicrobatchCounts(const Problem& problem, int64_t batch_ways) {
 
   std::set<int> counts;
   for (const int64_t size : sizes) {
-    counts.insert(static_cast<int>(std::min<int64_t>((rows + size - 1) / size, kMaxMicrobatches)));
+    counts.insert(static_cast<int>(std::min<int64_t>(DivideUp(rows, size), kMaxMicrobatches)));
   }
   return {counts.begin(), counts.end()};
 }

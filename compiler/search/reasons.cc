@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "compiler/estimate/report.h"
-#include "compiler/search/job_writer.h"
+#include "compiler/search/describe_job.h"
 
 namespace apcc::search {
 namespace {

@@ -1,10 +1,10 @@
 #include "compiler/search/strategies.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "absl/status/status_macros.h"
+#include "compiler/search/dominance.h"
 #include "compiler/search/work.h"
 #include "passes/stages/training_costs.h"
 #include "proto/cluster.pb.h"
@@ -15,58 +15,12 @@ namespace {
 constexpr int kMostHandles = 4;
 // Large enough that a price is all bandwidth.
 constexpr double kManyBytes = 1e12;
-// A layout with more annotations has to be better by this share in some respect.
-constexpr double kWorthKeeping = 0.05;
 
-// What a layout leaves a rank to do, to hold and to send. Less is better in each.
-using Burdens = std::array<double, 8>;
-
-Burdens BurdensOf(const Model& model, const AxisLayout& layout) {
-  Burdens burdens{};
-  auto& [flops, streamed, kept, parameters, reduced, sent, calls, uses_batch] = burdens;
-  for (int n = 0; n < std::ssize(model.ops); ++n) {
-    const Op& op = model.ops[n];
-    const AxisLayout::OpShare& share = layout.ops[n];
-    const double bytes = op.count * model.Bytes(n);
-    flops += op.count * model.graph[n].matmul_flops * share.work;
-    streamed += op.kind == Op::Kind::kLookup ? bytes * share.result
-                                             : op.count * op.moved_bytes * share.work;
-    if (op.kept[proto::RECOMPUTE_SELECTIVE]) kept += bytes * share.kept;
-    if (op.kind != Op::Kind::kParameter) continue;
-    parameters += bytes * share.result;
-    if (share.reduces_gradient) reduced += bytes;
-  }
-  // Reducing some vectors is nothing beside holding the matrices.
-  reduced += kWorthKeeping * parameters;
-  for (const AxisLayout::Transfer& transfer : layout.transfers) {
-    const double passes = transfer.kind == proto::ALL_REDUCE ? 2 : 1;
-    const double part =
-        transfer.kind == proto::ALL_TO_ALL ? 1 / static_cast<double>(layout.ranks) : 1;
-    sent += model.ops[transfer.node].count * model.Bytes(transfer.node) * passes * part;
-    calls += model.ops[transfer.node].count;
-  }
-  sent += kWorthKeeping * kept;
-  calls += static_cast<double>(model.stretches.size());
-  uses_batch = layout.splits_batch ? 1 : 0;
-  return burdens;
-}
-
-// Of two that are about equal, the earlier stays.
-void DropDominated(const Model& model, std::vector<const AxisLayout*>& layouts) {
-  std::vector<std::pair<const AxisLayout*, Burdens>> front;
-  auto covers = [](const Burdens& a, const Burdens& b) {
-    return std::ranges::equal(a, b,
-                              [](double x, double y) { return x <= (1 + kWorthKeeping) * y; });
-  };
-  for (const AxisLayout* layout : layouts) {
-    const Burdens burdens = BurdensOf(model, *layout);
-    if (std::ranges::any_of(front, [&](const auto& each) { return covers(each.second, burdens); }))
-      continue;
-    std::erase_if(front, [&](const auto& each) { return covers(burdens, each.second); });
-    front.emplace_back(layout, burdens);
-  }
-  layouts.clear();
-  for (const auto& [layout, burdens] : front) layouts.push_back(layout);
+std::vector<const AxisLayout*> AddressesOf(const std::deque<AxisLayout>& layouts) {
+  std::vector<const AxisLayout*> addresses;
+  addresses.reserve(layouts.size());
+  for (const AxisLayout& layout : layouts) addresses.push_back(&layout);
+  return addresses;
 }
 
 }  // namespace
@@ -176,8 +130,7 @@ absl::StatusOr<std::vector<Strategy>> Strategies::Solve(const std::string& name)
   return found;
 }
 
-void Strategies::Add(Strategy strategy, const MeshAxis& axis,
-                     std::vector<const AxisLayout*>& added) {
+void Strategies::Add(Strategy strategy, const MeshAxis& axis) {
   Line& line = LineOf(axis.name, axis.size);
   const std::string_view given = problem_.job.sequence_parallel();
   const bool is_given = !given.empty() && given == axis.name;
@@ -196,7 +149,7 @@ void Strategies::Add(Strategy strategy, const MeshAxis& axis,
     has_sums = layout->splits_parameters;
     if (std::ranges::none_of(line.layouts,
                              [&](const AxisLayout& known) { return known.RunsAs(*layout); })) {
-      added.push_back(&line.layouts.emplace_back(*std::move(layout)));
+      line.layouts.push_back(*std::move(layout));
     }
   }
 }
@@ -206,9 +159,11 @@ absl::StatusOr<std::vector<const AxisLayout*>> Strategies::For(const MeshAxis& a
     ABSL_ASSIGN_OR_RETURN(std::vector<Strategy> solved, Solve(axis.name));
     solved_[axis.name] = std::move(solved);
   }
-  std::vector<const AxisLayout*>& pool = LineOf(axis.name, axis.size).pool;
+  Line& line = LineOf(axis.name, axis.size);
+  std::vector<const AxisLayout*>& pool = line.pool;
   if (pool.empty()) {
-    for (const Strategy& strategy : solved_[axis.name]) Add(strategy, axis, pool);
+    for (const Strategy& strategy : solved_[axis.name]) Add(strategy, axis);
+    pool = AddressesOf(line.layouts);
     if (!problem_.IsSmall()) DropDominated(problem_.model, pool);
   }
   return pool;
@@ -217,19 +172,16 @@ absl::StatusOr<std::vector<const AxisLayout*>> Strategies::For(const MeshAxis& a
 std::vector<const AxisLayout*> Strategies::Neighbours(const MeshAxis& axis) {
   const Model& model = problem_.model;
   if (problem_.job.meshes_size() > 1) return {};
-  std::vector<const AxisLayout*> added;
   for (int n = 0; n < std::ssize(model.ops); ++n) {
     if (!IsDecided(model, n) && model.ops[n].kind != Op::Kind::kHandle) continue;
     for (const Way& way : problem_.ways[n]) {
       Strategy strategy = axis.layout->strategy;
       strategy.places[n] = way.result;
       if (way.IsWhole() && model.ops[n].IsSource()) strategy.places.erase(n);
-      Add(std::move(strategy), axis, added);
+      Add(std::move(strategy), axis);
     }
   }
-  added.clear();
-  for (const AxisLayout& layout : LineOf(axis.name, axis.size).layouts) added.push_back(&layout);
-  return added;
+  return AddressesOf(LineOf(axis.name, axis.size).layouts);
 }
 
 }  // namespace apcc::search

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/search/axis_layout.h"
+#include "compiler/search/axis_line.h"
 #include "compiler/search/axis_program.h"
 #include "compiler/search/mesh_shapes.h"
 #include "compiler/search/problem.h"
@@ -44,7 +44,7 @@ class Strategies {
   // With handles that make completion follow `chosen` at every product.
   Strategy Steered(Strategy strategy, const std::vector<int>& chosen, Line& line) const;
   // Adds the strategy's layouts that are new, with sequence parallelism and without.
-  void Add(Strategy strategy, const MeshAxis& axis, std::vector<const AxisLayout*>& added);
+  void Add(Strategy strategy, const MeshAxis& axis);
 
   const Problem& problem_;
   std::map<std::string, std::vector<Strategy>> solved_;

@@ -36,7 +36,6 @@ struct Way {
 
 // For each node, the whole op first.
 using Ways = std::vector<std::vector<Way>>;
-Ways FindWays(const Model& model);
 
 // The collective that takes a tensor from one state along an axis to another, if one is needed.
 std::optional<proto::CollectiveKind> CollectiveBetween(const Place& from, bool is_partial,

@@ -6,6 +6,7 @@
 
 #include "compiler/search/axis_layout.h"
 #include "passes/stages/training_costs.h"
+#include "support/rounding.h"
 
 namespace apcc::search {
 namespace {
@@ -189,11 +190,8 @@ void WorkModel::AddTransfers(double rows, Work& work) const {
 }
 
 Work WorkModel::Of(int64_t microbatches) const {
-  auto per_rank = [&](int64_t rows) {
-    return std::ceil(static_cast<double>(rows) / static_cast<double>(batch_ways_));
-  };
-  const double rows =
-      per_rank((model_.batch + microbatches - 1) / microbatches) / per_rank(model_.batch);
+  auto per_rank = [&](int64_t rows) { return static_cast<double>(DivideUp(rows, batch_ways_)); };
+  const double rows = per_rank(DivideUp(model_.batch, microbatches)) / per_rank(model_.batch);
   Work work;
   double largest = 0;
   for (int n = 0; n < std::ssize(model_.ops); ++n) {
