@@ -2,7 +2,7 @@
 
 BAZEL := tools/bazel.sh
 PYTHON := tools/python.sh
-# A file stays with one worker, since its tests share exports.
+# A file stays with one worker, since its tests share fixtures.
 PYTEST := $(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 TARGETS := //...
 PEFT := build/peft
@@ -10,7 +10,7 @@ SITE := build/site
 SANITIZED := build/asan-bin
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-quick onnx-cases example-gpt2 example-lora example-pretrained bench \
+.PHONY: help build demo test test-e2e test-quick onnx-cases example-gpt2 example-lora example-pretrained bench \
   bench-compile bench-pipeline bench-refusals bench-calibration bench-published bench-search \
   bench-search-measured cuda-checks gpu-bundle install package test-package \
   fuzz fuzz-plain test-asan test-tsan \
@@ -27,9 +27,12 @@ demo: ## Compile a small GPT for 4 ranks and train it
 
 test: build ## Run every test
 	$(BAZEL) test //...
+	@echo "Running the end-to-end tests beside those of the packages. Each prints when it ends."
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync=target test-e2e test-package
+
+test-e2e: build ## Run the end-to-end tests alone; ARGS go to pytest
 	-tools/chromium.sh --install
-	$(PYTEST)
-	@$(MAKE) --no-print-directory test-package
+	$(PYTEST) $(ARGS)
 
 test-quick: build ## Run all but the long sweeps and the tests of the packages
 	$(BAZEL) test --test_tag_filters=-slow //...

@@ -3,14 +3,14 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "compiler/written_tensors.h"
+#include "ir/plan/written_tensors.h"
 #include "runtime/plan_tensors.h"
 
 namespace apcc::api {
 
 bool StepChangesWeights(const plan::Plan& plan) {
   return plan.message().has_loss() ||
-         FindWrittenTensor(plan.message(), runtime::IsWeight) != nullptr;
+         plan::FindWrittenTensor(plan.message(), runtime::IsWeight) != nullptr;
 }
 
 absl::StatusOr<runtime::Session> Restarted(const PlanSession& failed,

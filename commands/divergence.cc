@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/written_tensors.h"
 #include "ir/layout/element_type.h"
+#include "ir/plan/written_tensors.h"
 #include "runtime/plan_tensors.h"
 #include "support/names/names.h"
 
@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kMostBadSteps = 10;
 
 std::optional<std::string> FindUpdatedBuffer(const proto::Plan& plan) {
-  const proto::Tensor* buffer = FindWrittenTensor(plan, [](const proto::Tensor& tensor) {
+  const proto::Tensor* buffer = plan::FindWrittenTensor(plan, [](const proto::Tensor& tensor) {
     return IsFloat(tensor.type()) && runtime::IsWeight(tensor) && !tensor.trained();
   });
   if (buffer == nullptr) return std::nullopt;

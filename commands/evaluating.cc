@@ -7,6 +7,7 @@
 #include "commands/files.h"
 #include "commands/json_output.h"
 #include "ir/plan/evaluation.h"
+#include "runtime/checksum.h"
 #include "support/errors.h"
 
 namespace apcc::cli {
@@ -68,7 +69,7 @@ absl::Status Evaluating::Open(const plan::Plan& plan, runtime::SessionOptions& o
   if (job_ == nullptr) return absl::OkStatus();
   return job_->Agree(
       {{"--eval-data", data_ ? data_->DescribeBatches() : "none"},
-       {"--eval-data", "the checksum " + launch::Checksum(data_ ? data_->Sample() : "")},
+       {"--eval-data", "the checksum " + runtime::Checksum(data_ ? data_->Sample() : "")},
        {"--eval-every", every_ ? absl::StrCat(*every_) : "none"},
        {"--eval-steps", absl::StrCat(batches_)}});
 }

@@ -16,6 +16,7 @@
 #include "commands/step_loop.h"
 #include "commands/version.h"
 #include "ir/plan/perfetto.h"
+#include "runtime/checksum.h"
 #include "runtime/data.h"
 #include "runtime/hyperparameters.h"
 #include "runtime/job_rank.h"
@@ -151,7 +152,7 @@ class RunCommand : public Command {
          {"--trace", presence(trace_path_)},
          {"--outputs", presence(outputs_path_)},
          {"the data", data_ ? data_->DescribeBatches() : "none"},
-         {"the data", "the checksum " + launch::Checksum(data_ ? data_->Sample() : "")}});
+         {"the data", "the checksum " + runtime::Checksum(data_ ? data_->Sample() : "")}});
   }
 
   absl::Status RunPlan(const plan::Plan& plan, Console& console) {

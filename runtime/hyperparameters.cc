@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "ir/plan/training_names.h"
-#include "runtime/invalid.h"
+#include "support/errors.h"
 
 namespace apcc::runtime {
 namespace {

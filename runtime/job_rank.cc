@@ -3,39 +3,26 @@
 #include <algorithm>
 #include <array>
 #include <functional>
-#include <tuple>
 #include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "runtime/checksum.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/plan_tensors.h"
+#include "support/proto_file/proto_file.h"
 
 namespace apcc::runtime {
 namespace {
 
 constexpr int64_t kSampledElements = 32;
 
-std::string HashOf(const plan::Plan& plan) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream stream(&bytes);
-    google::protobuf::io::CodedOutputStream coded(&stream);
-    coded.SetSerializationDeterministic(true);
-    // It was read from such bytes, so it is not too large.
-    std::ignore = plan.message().SerializeToCodedStream(&coded);
-  }
-  return Checksum(bytes);
-}
-
 }  // namespace
 
 absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan) {
-  ABSL_RETURN_IF_ERROR(job.Agree({{"the plan", absl::StrCat("one with the hash ", HashOf(plan))}}));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, DeterministicBytes(plan.message()));
+  ABSL_RETURN_IF_ERROR(job.Agree({{"the plan", "one with the hash " + Checksum(bytes)}}));
   if (plan.world_size() == job.size()) return absl::OkStatus();
   return job.FailAll(absl::InvalidArgumentError(absl::StrCat(
       "the plan's world size is ", plan.world_size(), ", but ", NameOf(job.identity.launcher),

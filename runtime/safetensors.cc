@@ -12,7 +12,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
-#include "runtime/invalid.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/tokens.h"

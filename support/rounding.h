@@ -1,5 +1,4 @@
 // Integer division that rounds up.
-
 #ifndef APCC_SUPPORT_ROUNDING_H_
 #define APCC_SUPPORT_ROUNDING_H_
 

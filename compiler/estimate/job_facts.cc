@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_split.h"
 #include "compiler/estimate/memory_sketch.h"
-#include "compiler/written_tensors.h"
+#include "ir/plan/written_tensors.h"
 
 namespace apcc {
 namespace {
@@ -38,7 +38,7 @@ bool UpdatesBuffers(const proto::Plan& plan) {
   const auto is_buffer = [](const proto::Tensor& tensor) {
     return tensor.role() == proto::Tensor::BUFFER;
   };
-  return FindWrittenTensor(plan, is_buffer) != nullptr;
+  return plan::FindWrittenTensor(plan, is_buffer) != nullptr;
 }
 
 // The batch is that of the largest input that micro-batches cut, or would cut.

@@ -7,7 +7,6 @@
 #include "compiler/estimate/communication.h"
 #include "compiler/estimate/estimate.h"
 #include "compiler/estimate/memory.h"
-#include "support/quantity_text.h"
 
 namespace apcc {
 

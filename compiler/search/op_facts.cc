@@ -8,6 +8,7 @@
 #include "passes/recompute/candidates.h"
 #include "passes/stages/model_graph.h"
 #include "passes/stages/op_habits.h"
+#include "passes/support/op_kinds.h"
 
 namespace apcc::search {
 namespace {
@@ -17,7 +18,7 @@ using completion::Node;
 Op::Kind KindOf(Operation* op) {
   if (llvm::isa<InputOp>(op)) return Op::Kind::kInput;
   if (llvm::isa<StateOp>(op)) {
-    return stages::IsParameter(op) ? Op::Kind::kParameter : Op::Kind::kBuffer;
+    return IsParameter(op) ? Op::Kind::kParameter : Op::Kind::kBuffer;
   }
   if (IsView(op) || llvm::isa<ConstraintOp, StopGradientOp>(op)) return Op::Kind::kView;
   if (llvm::isa<GatherOp>(op)) return Op::Kind::kLookup;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "compiler/estimate/report.h"
 #include "compiler/search/describe_job.h"
+#include "support/quantity_text.h"
 
 namespace apcc::search {
 namespace {

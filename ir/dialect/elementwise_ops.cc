@@ -1,4 +1,5 @@
 // Constant, iota, map and sum.
+#include <algorithm>
 #include <numeric>
 
 #include "ir/dialect/op_support.h"
@@ -115,6 +116,12 @@ HostResult MapOp::evaluate(HostInputs inputs) {
   const HostTensor& b = *inputs.back();
   // Takes its shape from the inputs, so that splats can be evaluated as scalars.
   HostTensor result = HostTensor::Zeros(ElementTypeOf(getType()), a.shape);
+  const bool is_arithmetic =
+      info.signature != Signature::kConvert && info.signature != Signature::kSelect;
+  if (is_arithmetic && IsFloat(a.type) && IsFloat(result.type)) {
+    std::ranges::transform(a.floats, b.floats, result.floats.begin(), info.on_floats);
+    return result;
+  }
   for (int64_t i = 0, count = result.size(); i < count; ++i) {
     if (info.signature == Signature::kConvert) {
       ConvertElement(a, i, result);
@@ -123,10 +130,8 @@ HostResult MapOp::evaluate(HostInputs inputs) {
     } else if (!IsFloat(a.type)) {
       const __int128 wide = info.on_ints(Widen(a.type, a.ints[i]), Widen(a.type, b.ints[i]));
       result.ints[i] = Wrap(result.type, static_cast<int64_t>(wide));
-    } else if (info.signature == Signature::kCompare) {
-      result.ints[i] = static_cast<int64_t>(info.on_floats(a.floats[i], b.floats[i]));
     } else {
-      result.floats[i] = info.on_floats(a.floats[i], b.floats[i]);
+      result.ints[i] = static_cast<int64_t>(info.on_floats(a.floats[i], b.floats[i]));
     }
   }
   return result;

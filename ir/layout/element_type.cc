@@ -57,10 +57,6 @@ int64_t ByteWidth(ElementType type) {
   }
 }
 
-bool IsFloat(ElementType type) {
-  return type == proto::F32 || type == proto::F64 || type == proto::F16 || type == proto::BF16;
-}
-
 bool IsUnsigned(ElementType type) {
   return type == proto::U8 || type == proto::U16 || type == proto::U32 || type == proto::U64;
 }

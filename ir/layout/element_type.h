@@ -16,7 +16,9 @@ using Shape = absl::InlinedVector<int64_t, 4>;
 
 // 0 for a value that names no type.
 int64_t ByteWidth(ElementType type);
-bool IsFloat(ElementType type);
+constexpr bool IsFloat(ElementType type) {
+  return type == proto::F32 || type == proto::F64 || type == proto::F16 || type == proto::BF16;
+}
 bool IsUnsigned(ElementType type);
 // "f32", "i64", "bool".
 std::string TypeName(ElementType type);

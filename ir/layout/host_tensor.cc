@@ -1,6 +1,9 @@
 #include "ir/layout/host_tensor.h"
 
 #include <algorithm>
+#include <functional>
+
+#include <algorithm>
 #include <limits>
 
 namespace apcc {
@@ -47,6 +50,11 @@ std::string HostTensor::ToBytes() const {
 HostTensor HostTensor::Strided(absl::Span<const int64_t> result, absl::Span<const int64_t> strides,
                                int64_t offset) const {
   HostTensor tensor = Zeros(type, result);
+  // A broadcast scalar, of which an optimizer's update has many.
+  if (!tensor.floats.empty() && std::ranges::all_of(strides, std::logical_not())) {
+    std::ranges::fill(tensor.floats, floats[offset]);
+    return tensor;
+  }
   Shape index(result.size());
   for (int64_t i = 0, count = tensor.size(); i < count; ++i) {
     tensor.CopyElement(i, *this, offset);

@@ -9,14 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
 
 std::vector<std::string_view> Items(std::string_view text, char separator) {
   if (absl::StripAsciiWhitespace(text).empty()) return {};

@@ -43,8 +43,6 @@ using ModelGraph = std::vector<ModelOp>;
 // An op for which `stays` holds is not remade.
 ModelGraph ReadModelGraph(ProgramOp program, llvm::function_ref<bool(Operation*)> stays = nullptr);
 
-using ::apcc::IsParameter;
-
 // A stage, or kNowhere, for each op of a ModelGraph.
 using Places = std::vector<int>;
 inline constexpr int kNowhere = -1;

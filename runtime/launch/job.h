@@ -9,7 +9,6 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "runtime/checksum.h"
 #include "runtime/launch/control_plane.h"
 #include "runtime/launch/identity.h"
 #include "runtime/mpi/mpi.h"
@@ -22,9 +21,6 @@ struct Fact {
   std::string what;
   std::string value;
 };
-
-// For the value of a fact that is long.
-using runtime::Checksum;
 
 struct Job {
   Identity identity;

@@ -9,6 +9,7 @@
 #include "examples/tiny_gpt/model.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "support/quantity_text.h"
 #include "tests/integration/harness.h"
 #include "tests/integration/recompute_models.h"
 

@@ -1,6 +1,6 @@
-#include "compiler/written_tensors.h"
+#include "ir/plan/written_tensors.h"
 
-namespace apcc {
+namespace apcc::plan {
 
 const proto::Tensor* FindWrittenTensor(const proto::Plan& plan,
                                        absl::FunctionRef<bool(const proto::Tensor&)> is_wanted) {
@@ -19,4 +19,4 @@ const proto::Tensor* FindWrittenTensor(const proto::Plan& plan,
   return nullptr;
 }
 
-}  // namespace apcc
+}  // namespace apcc::plan
