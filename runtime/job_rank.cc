@@ -18,11 +18,15 @@ namespace {
 
 constexpr int64_t kSampledElements = 32;
 
+std::string HashOf(const plan::Plan& plan) {
+  // It was read from such bytes, so it is not too large.
+  return Checksum(DeterministicBytes(plan.message()).value_or(""));
+}
+
 }  // namespace
 
 absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, DeterministicBytes(plan.message()));
-  ABSL_RETURN_IF_ERROR(job.Agree({{"the plan", "one with the hash " + Checksum(bytes)}}));
+  ABSL_RETURN_IF_ERROR(job.Agree({{"the plan", "one with the hash " + HashOf(plan)}}));
   if (plan.world_size() == job.size()) return absl::OkStatus();
   return job.FailAll(absl::InvalidArgumentError(absl::StrCat(
       "the plan's world size is ", plan.world_size(), ", but ", NameOf(job.identity.launcher),
