@@ -35,7 +35,10 @@ constexpr int64_t kPassesPerStage = 3;
 // Until something fits, each miss takes this much more off the limit.
 constexpr double kCaution = 0.96;
 constexpr size_t kMostRefusals = 24;
-// From here on, a finalist's neighbours no longer join in.
+// A finalist's neighbours join in until the candidates times the model's ops come to this. That
+// takes in all the layouts of a few matrices. Of a larger model's, it would be a vanishing share.
+constexpr int64_t kWorkToExploreAll = 1200000;
+// After that, only those of one that takes the lead do, up to so many candidates.
 constexpr int64_t kMostRankedToExplore = 150000;
 // What a finalist must gain for each feature that it uses, so that a near tie goes to the plainer.
 constexpr double kPricePerFeature = 0.0015;
@@ -200,14 +203,18 @@ class Judge {
     Finalist finalist{entry.job, *std::move(estimate)};
     const auto place =
         std::ranges::upper_bound(finals_.finalists, Standing(finalist), {}, Standing);
+    const bool leads = place == finals_.finalists.begin();
     finals_.finalists.insert(place, std::move(finalist));
-    if (problem_.IsSmall() && seen_.insert(candidate.mesh).second)
-      unexplored_.push_back(candidate.mesh);
+    if (problem_.IsSmall()) unexplored_.emplace_back(candidate.mesh, leads);
   }
 
   void ExploreAroundFinalists() {
-    for (const MeshLayout* mesh : std::exchange(unexplored_, {})) {
-      if (explorer_.ranked() < kMostRankedToExplore) explorer_.ExploreAround(*mesh);
+    for (const auto& [mesh, leads] : std::exchange(unexplored_, {})) {
+      const int64_t ranked = explorer_.ranked();
+      const bool is_worth_it = leads || ranked * problem_.model.unfolded_ops < kWorkToExploreAll;
+      if (is_worth_it && ranked < kMostRankedToExplore && explored_.insert(mesh).second) {
+        explorer_.ExploreAround(*mesh);
+      }
     }
   }
 
@@ -219,9 +226,9 @@ class Judge {
   JobWriter writer_;
   Finals finals_;
   absl::Status first_refusal_;
-  // The finalists' meshes, and those whose neighbours are yet to join in.
-  std::set<const MeshLayout*> seen_;
-  std::vector<const MeshLayout*> unexplored_;
+  // The meshes of the last round's finalists, and whether each took the lead.
+  std::vector<std::pair<const MeshLayout*, bool>> unexplored_;
+  std::set<const MeshLayout*> explored_;
   double work_ = 0;
   size_t long_shots_ = 0;
 };
