@@ -30,9 +30,9 @@ test: build ## Run every test
 	@echo "Running the end-to-end tests beside those of the packages. Each prints when it ends."
 	@$(MAKE) --no-print-directory --jobs 2 --output-sync=target test-e2e test-package
 
-test-e2e: build ## Run the end-to-end tests alone; ARGS go to pytest
+test-e2e: build ## Run the end-to-end tests alone
 	-tools/chromium.sh --install
-	$(PYTEST) $(ARGS)
+	$(PYTEST)
 
 test-quick: build ## Run all but the long sweeps and the tests of the packages
 	$(BAZEL) test --test_tag_filters=-slow //...

@@ -45,13 +45,15 @@ def export_once(shared_folder: Path) -> Callable[..., Problem]:
     def export(name: str, model: nn.Module, data: Tensors, batch: int, **options: Any) -> Problem:
         folder = shared_folder / "exports" / name
         folder.mkdir(parents=True, exist_ok=True)
-        problem = Problem.at(folder, model, data, batch)
+        buffers = folder / "buffers.pt"
         with folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            # The data is written last.
-            if not problem.data_file.exists():
+            if not buffers.exists():
                 Problem.export(folder, model, data, batch, **options)
-        return problem
+                torch.save(dict(model.named_buffers()), buffers)
+        # The older exporter moves running statistics, and the file has the moved ones.
+        model.load_state_dict(torch.load(buffers), strict=False)
+        return Problem.at(folder, model, data, batch)
 
     return export
 

@@ -32,6 +32,13 @@ def _nvrtc() -> ctypes.CDLL:
     return ctypes.CDLL(str(min(home().glob("lib*/libnvrtc.so.*"))))
 
 
+def _uncached() -> list[str]:
+    """From 12.9 on, NVRTC may answer from the driver's cache, and then has no report."""
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _nvrtc().nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return ["--no-cache"] if (major.value, minor.value) >= (12, 9) else []
+
+
 def _fetch(program: ctypes.c_void_p, what: str) -> bytes:
     size = ctypes.c_size_t()
     getattr(_nvrtc(), f"nvrtcGet{what}Size")(program, ctypes.byref(size))
@@ -48,7 +55,7 @@ def compile_text(text: str, headers: Path, architecture: int) -> str:
     )
     try:
         words = [f"--gpu-architecture=sm_{architecture}", f"-I{headers}", "--ptxas-options=-v"]
-        words += _OPTIONS
+        words += [*_OPTIONS, *_uncached()]
         options = (ctypes.c_char_p * len(words))(*(word.encode() for word in words))
         failed = _nvrtc().nvrtcCompileProgram(program, len(words), options)
         log = _fetch(program, "ProgramLog").decode()
