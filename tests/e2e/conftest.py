@@ -1,7 +1,6 @@
 """The exports that several files use. Exporting is slow, so each happens once in a run."""
 
 import fcntl
-import gc
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -23,12 +22,6 @@ from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.program import shard_flags
 from tools.reference.training import Tensors
 from tools.reference.zoo.architecture import BATCH
-
-# The models are too small for more to pay.
-torch.set_num_threads(1)
-# The exporter makes millions of objects, and the collector would keep going through them.
-gc.freeze()
-gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-import torch
 
 ROOT = Path(__file__).parents[2]
-
-torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
