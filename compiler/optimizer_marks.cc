@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "llvm/ADT/StringMap.h"
 #include "passes/optimizer/settings.h"
+#include "passes/support/op_kinds.h"
 #include "passes/weights/zero_settings.h"
 #include "support/errors.h"
 #include "support/names/names.h"
@@ -68,7 +69,7 @@ bool ScalesLoss(const proto::Job& job, ProgramOp program) {
   if (job.optimizer().has_loss_scaling() || job.precision() == proto::F16) return true;
   return job.precision() != proto::BF16 &&
          llvm::any_of(program.getOps<StateOp>(), [](StateOp state) {
-           return state.getRole() == "parameter" && ElementTypeOf(state.getType()) == proto::F16;
+           return IsParameter(state) && ElementTypeOf(state.getType()) == proto::F16;
          });
 }
 
