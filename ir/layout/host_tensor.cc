@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 
-#include <algorithm>
 #include <limits>
 
 namespace apcc {
