@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-
 #include <limits>
 
 namespace apcc {

@@ -2,6 +2,7 @@
 
 import _thread
 import copy
+import signal
 import subprocess
 import sys
 import threading
@@ -151,6 +152,15 @@ def test_mistakes_are_named_and_lose_nothing():
     assert_matches(plan, losses, pytorch_run(model, batches, MOMENTUM), model)
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell's background job starts with the signal ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_from_another_thread_stops_a_compilation(tmp_path):
     # The compiler waits for the job's text, and the thread that writes it needs the GIL.
     apcc.export(models.mlp(), mlp_batches(6)[0], tmp_path / "model.onnx", compare=False)
