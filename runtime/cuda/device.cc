@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc::cuda {
 namespace {
@@ -38,8 +39,7 @@ absl::StatusOr<std::shared_ptr<Device>> Device::Open(int ordinal) {
   int count = 0;
   APCC_CU(cuDeviceGetCount, &count);
   if (ordinal < 0 || ordinal >= count) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no GPU ", ordinal, "; the driver shows ", count));
+    return Invalid("there is no GPU ", ordinal, "; the driver shows ", count);
   }
   std::shared_ptr<Device> device(new Device());
   device->ordinal_ = ordinal;

@@ -41,8 +41,8 @@ void ArrangeRows(Problem& problem, absl::FunctionRef<bool(int)> in_row);
 
 // These two are for a problem that is one arranged row. Neighbours merge if all operands allow.
 void MergeDimensions(Problem& problem);
-// If some operand is dense along another dimension than the
-// last, cuts both into tiles, so that a block uses whole cache lines of either. True if it did.
+// If some operand is dense along another dimension than the last, cuts both into tiles, so that a
+// block uses whole cache lines of either. True if it did.
 bool TileTransposition(Problem& problem);
 
 }  // namespace apcc::cuda::fused

@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "support/errors.h"
 
 namespace apcc::cuda::nccl {
 namespace {
@@ -153,8 +154,7 @@ absl::Status Communicators::Open(const std::map<Team, std::string>& teams) {
       continue;
     }
     for (const auto& rank : ranks_) rank->Abort();
-    return {status.code(),
-            absl::StrCat("NCCL could not join ", team.Describe(), ": ", status.message())};
+    return Within(status, "NCCL could not join ", team.Describe());
   }
   return absl::OkStatus();
 }

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "runtime/cuda/nccl/collective_task.h"
 #include "runtime/cuda/nccl/communicators.h"
 #include "runtime/cuda/nccl/teams.h"
+#include "support/errors.h"
 
 namespace apcc::cuda {
 namespace {
@@ -52,9 +52,8 @@ absl::Status CheckDevicesDiffer(absl::Span<const LocalRank> ranks) {
   for (const LocalRank& rank : ranks) {
     const auto [user, is_first] = users.emplace(rank.device->ordinal(), rank.program->rank);
     if (is_first) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("ranks ", user->second, " and ", rank.program->rank, " are both on GPU ",
-                     user->first, ", which NCCL allows only if each has a process of its own"));
+    return Invalid("ranks ", user->second, " and ", rank.program->rank, " are both on GPU ",
+                   user->first, ", which NCCL allows only if each has a process of its own");
   }
   return absl::OkStatus();
 }
