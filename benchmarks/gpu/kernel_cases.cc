@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/conformance/memory.h"
+#include "runtime/conformance/expression_builder.h"
 
 namespace apcc::benchmarks {
 namespace {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
-#include <random>
 #include <utility>
 #include <vector>
 
@@ -14,15 +13,16 @@
 #include "runtime/conformance/attention_check.h"
 #include "runtime/conformance/attention_layer.h"
 #include "runtime/conformance/memory.h"
+#include "runtime/conformance/random_choices.h"
 
 namespace apcc::runtime {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-class RandomAttention {
+class RandomAttention : RandomChoices {
  public:
-  explicit RandomAttention(int seed) : random_(seed) {
+  explicit RandomAttention(int seed) : RandomChoices(seed) {
     type_ = OneIn(2) ? proto::F32 : kAllTypes[Below(4)];
     batch_.resize(Below(4));
     for (int64_t& size : batch_) size = OneIn(30) ? 0 : 1 + Below(batch_.size() == 3 ? 2 : 3);
@@ -45,7 +45,7 @@ class RandomAttention {
     if (OneIn(10)) AddComparison(OneIn(2) ? proto::EQUAL : proto::NOT_EQUAL, true, 0);
     if (op_.dropout > 0) {
       inputs_.push_back(AddView(proto::I64, {q_}, {OneIn(2)}, true));
-      Fill(inputs_.back(), [&](const Shape&) { return Below(1 << 30) * 0x1p30; });
+      memory_.Fill(inputs_.back(), [&](const Shape&) { return Below(1 << 30) * 0x1p30; });
     }
     if (OneIn(2)) {
       outputs_ = {AddMatrices(q_, e_, false)};
@@ -57,21 +57,10 @@ class RandomAttention {
   void Check() { CheckAttention(memory_, {op_, 0, inputs_, outputs_}); }
 
  private:
-  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
-  bool OneIn(int chances) { return Below(chances) == 0; }
-  template <typename T>
-  T OneOf(const std::vector<T>& choices) {
-    return choices[Below(choices.size())];
-  }
-  static Shape WithBatch(Shape batch, const Shape& rest) {
-    batch.insert(batch.end(), rest.begin(), rest.end());
-    return batch;
-  }
-
   // Dimensions other than the last are in any order, and at times padded.
   plan::View AddView(ElementType type, const Shape& last, std::vector<bool> repeats,
                      bool batch_may_repeat) {
-    const Shape shape = WithBatch(batch_, last);
+    const Shape shape = Joined(batch_, last);
     while (repeats.size() < shape.size())
       repeats.insert(repeats.begin(), batch_may_repeat && OneIn(3));
     std::vector<size_t> order(shape.size());
@@ -95,7 +84,7 @@ class RandomAttention {
       view = memory_.Add(type_, view.shape, view.strides);
     }
     // Quarters, so that scores are exact, even with -1e4 added.
-    Fill(view, [&](const Shape&) { return (Below(9) - 4) / 4.0; });
+    memory_.Fill(view, [&](const Shape&) { return (Below(9) - 4) / 4.0; });
     return view;
   }
 
@@ -111,20 +100,13 @@ class RandomAttention {
     return view;
   }
 
-  template <typename ValueAt>
-  void Fill(const plan::View& view, ValueAt value_at) {
-    ForEachIndex(view.shape, [&](const Shape& at) {
-      StoreDouble(view.type, value_at(at), memory_.At(view, at));
-    });
-  }
-
   // Padding on either side, which differs along the first dimension, and at times holes.
   void AddMask() {
     const int64_t left = OneIn(2) ? Below(k_) : 0;
     const int64_t right = OneIn(2) ? Below(k_) : 0;
     const bool holes = OneIn(4);
     inputs_.push_back(AddForScores(proto::BOOL));
-    Fill(inputs_.back(), [&](const Shape& at) {
+    memory_.Fill(inputs_.back(), [&](const Shape& at) {
       return at.back() >= left / (at[0] % 3 + 1) && at.back() < k_ - right && !(holes && OneIn(3));
     });
   }
@@ -133,8 +115,8 @@ class RandomAttention {
   void AddComparison(proto::ScalarFunction function, bool keys_first, int64_t shift) {
     const plan::View keys = AddView(proto::I64, {q_, k_}, {!OneIn(5), false}, true);
     const plan::View queries = AddView(proto::I64, {q_, k_}, {false, !OneIn(5)}, true);
-    Fill(keys, [](const Shape& at) { return at.back(); });
-    Fill(queries, [&](const Shape& at) { return at[batch_.size()] + shift; });
+    memory_.Fill(keys, [](const Shape& at) { return at.back(); });
+    memory_.Fill(queries, [&](const Shape& at) { return at[batch_.size()] + shift; });
     op_.comparisons.push_back(function);
     inputs_.push_back(keys_first ? keys : queries);
     inputs_.push_back(keys_first ? queries : keys);
@@ -150,7 +132,6 @@ class RandomAttention {
     }
   }
 
-  std::mt19937 random_;
   Memory memory_;
   ElementType type_;
   Shape batch_;

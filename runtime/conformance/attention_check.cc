@@ -46,11 +46,6 @@ bool Holds(proto::ScalarFunction comparison, int64_t a, int64_t b) {
   return a < b ? comparison != proto::EQUAL : comparison == proto::NOT_EQUAL;
 }
 
-Shape Joined(Shape batch, const Shape& rest) {
-  batch.insert(batch.end(), rest.begin(), rest.end());
-  return batch;
-}
-
 // One index of the batch.
 class Head {
  public:
@@ -213,6 +208,11 @@ double Tolerance(ElementType operands, ElementType output, const Sum& want) {
 }
 
 }  // namespace
+
+Shape Joined(Shape batch, const Shape& rest) {
+  batch.insert(batch.end(), rest.begin(), rest.end());
+  return batch;
+}
 
 void CheckAttention(Memory& memory, const plan::Instruction& instruction) {
   const std::vector<Expectations> want = Expect(memory, instruction);

@@ -7,6 +7,9 @@
 
 namespace apcc::runtime {
 
+// The shape of a batch of `rest`, or an index into it.
+Shape Joined(Shape batch, const Shape& rest);
+
 // Runs it twice, on different numbers of threads, and expects equal bits. No value and no gradient
 // of the result may be larger than 1, and scores must be exact in f32.
 void CheckAttention(Memory& memory, const plan::Instruction& instruction);

@@ -12,9 +12,7 @@ plan::Instruction AttentionLayer::Build(Memory& memory, bool backward) const {
   const auto add = [&](ElementType element, const Shape& shape, const Shape& strides,
                        auto value_at) {
     plan::View view = memory.Add(element, shape, strides);
-    ForEachIndex(shape, [&](const Shape& at) {
-      StoreDouble(element, static_cast<double>(value_at(at)), memory.At(view, at));
-    });
+    memory.Fill(view, value_at);
     return view;
   };
   const auto quarters = [&](const Shape&) { return static_cast<double>(random() % 9) / 4 - 1; };

@@ -12,15 +12,17 @@
 #include "gtest/gtest.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
+#include "runtime/conformance/expression_builder.h"
 #include "runtime/conformance/memory.h"
 #include "runtime/conformance/naive_evaluator.h"
+#include "runtime/conformance/random_choices.h"
 
 namespace apcc::runtime {
 namespace {
 
-class RandomInstruction {
+class RandomInstruction : RandomChoices {
  public:
-  RandomInstruction(int seed, Memory& memory) : random_(seed), memory_(memory) {
+  RandomInstruction(int seed, Memory& memory) : RandomChoices(seed), memory_(memory) {
     PickShape();
     reduces_rows_ = OneIn(2);
     for (int count = 1 + Below(4); count > 0; --count) AddInput();
@@ -33,12 +35,6 @@ class RandomInstruction {
   const plan::Instruction& instruction() const { return instruction_; }
 
  private:
-  int Below(size_t limit) { return static_cast<int>(random_() % limit); }
-  bool OneIn(int chances) { return Below(chances) == 0; }
-  template <typename T>
-  T OneOf(const std::vector<T>& choices) {
-    return choices[Below(choices.size())];
-  }
   ElementType PickType() { return OneIn(3) ? kAllTypes[Below(kAllTypes.size())] : proto::F32; }
   proto::Reduction PickReduction() { return OneIn(3) ? proto::MAX : proto::SUM; }
   bool InRow(size_t d) const { return d + row_rank_ >= shape_.size(); }
@@ -160,7 +156,6 @@ class RandomInstruction {
     return store;
   }
 
-  std::mt19937 random_;
   Memory& memory_;
   Shape shape_;
   int row_rank_ = 0;

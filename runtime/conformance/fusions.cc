@@ -7,6 +7,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "runtime/conformance/expression_builder.h"
 #include "runtime/conformance/naive_evaluator.h"
 
 namespace apcc::runtime::fusions {

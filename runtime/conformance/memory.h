@@ -6,7 +6,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <random>
 #include <vector>
 
@@ -32,16 +31,22 @@ void ForEachIndex(const Shape& shape, Visitor visit) {
   }
 }
 
+// A dense view from the first element of `view` to its last, with all that lies between its lines.
+inline plan::View SpanOf(const plan::View& view) {
+  int64_t elements = 1;
+  for (size_t d = 0; d < view.shape.size(); ++d) {
+    elements += std::max<int64_t>(view.shape[d] - 1, 0) * view.strides[d];
+  }
+  return {view.buffer, view.type, view.offset, {elements}, {1}};
+}
+
 // Each view gets a buffer that ends at its last element.
 class Memory {
  public:
   plan::View Add(ElementType type, const Shape& shape, const Shape& strides) {
-    int64_t elements = 1;
-    for (size_t d = 0; d < shape.size(); ++d) {
-      elements += std::max<int64_t>(shape[d] - 1, 0) * strides[d];
-    }
-    buffers_.emplace_back(elements * ByteWidth(type), std::byte{1});
-    return {static_cast<int>(buffers_.size()) - 1, type, 0, shape, strides};
+    plan::View view{static_cast<int>(buffers_.size()), type, 0, shape, strides};
+    buffers_.emplace_back(SpanOf(view).shape[0] * ByteWidth(type), std::byte{1});
+    return view;
   }
 
   plan::View AddDense(ElementType type, const Shape& shape, absl::Span<const double> values = {}) {
@@ -77,6 +82,14 @@ class Memory {
     return values;
   }
 
+  // Stores `value_at` each index, in row-major order.
+  template <typename ValueAt>
+  void Fill(const plan::View& view, ValueAt value_at) {
+    ForEachIndex(view.shape, [&](const Shape& index) {
+      StoreDouble(view.type, static_cast<double>(value_at(index)), At(view, index));
+    });
+  }
+
   // Whole numbers from -3 to 3, or from 0 for an unsigned type. Every type holds them exactly.
   void Randomize(const plan::View& view, std::mt19937& random) {
     const int lowest = IsUnsigned(view.type) || view.type == proto::BOOL ? 0 : -3;
@@ -92,50 +105,6 @@ class Memory {
 
  private:
   std::vector<std::vector<std::byte>> buffers_;
-};
-
-// Writes an expression node by node. Each method returns the new node.
-struct ExpressionBuilder {
-  using Node = plan::Expression::Node;
-
-  int Add(const Node& node) {
-    expression.nodes.push_back(node);
-    return static_cast<int>(expression.nodes.size()) - 1;
-  }
-  ElementType TypeOf(int node) const { return expression.nodes[node].type; }
-
-  int Input(int input, ElementType type = proto::F32) {
-    return Add({.type = type, .input = input});
-  }
-  int Constant(double value, ElementType type = proto::F32) {
-    return Add({.kind = Node::Kind::kConstant,
-                .type = type,
-                .float_constant = value,
-                .int_constant = static_cast<int64_t>(value)});
-  }
-  int Apply(proto::ScalarFunction function, const std::vector<int>& arguments, ElementType type) {
-    return Add({.kind = Node::Kind::kFunction,
-                .type = type,
-                .arguments = arguments,
-                .function = function});
-  }
-  int Apply(proto::ScalarFunction function, const std::vector<int>& arguments) {
-    const bool compares = function >= proto::EQUAL && function <= proto::LESS_EQUAL;
-    return Apply(function, arguments, compares ? proto::BOOL : TypeOf(arguments.back()));
-  }
-  int Reduce(proto::Reduction reduction, int argument) {
-    return Add({.kind = Node::Kind::kRowReduction,
-                .type = TypeOf(argument),
-                .arguments = {argument},
-                .reduction = reduction});
-  }
-
-  plan::Fused Finish(const std::vector<plan::Expression::Store>& stores, int row_rank = 0) const {
-    return {std::make_shared<plan::Expression>(plan::Expression{expression.nodes, stores}),
-            row_rank};
-  }
-
-  plan::Expression expression;
 };
 
 }  // namespace apcc::runtime

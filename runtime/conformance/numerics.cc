@@ -14,6 +14,7 @@
 #include "ir/layout/element_type.h"
 #include "ir/layout/random.h"
 #include "ir/plan/rank_program.h"
+#include "runtime/conformance/expression_builder.h"
 #include "runtime/conformance/memory.h"
 
 namespace apcc::runtime {

@@ -6,14 +6,6 @@
 
 namespace apcc::runtime {
 
-plan::View SpanOf(const plan::View& view) {
-  int64_t elements = 1;
-  for (size_t d = 0; d < view.shape.size(); ++d) {
-    elements += std::max<int64_t>(view.shape[d] - 1, 0) * view.strides[d];
-  }
-  return {view.buffer, view.type, view.offset, {elements}, {1}};
-}
-
 std::vector<double> PlainMatMul(Memory memory, const plan::Instruction& instruction) {
   const plan::View& result = instruction.outputs[0];
   const size_t row = result.shape.size() - 2;

@@ -2,16 +2,12 @@
 #ifndef APCC_RUNTIME_CONFORMANCE_PLAIN_MATMUL_H_
 #define APCC_RUNTIME_CONFORMANCE_PLAIN_MATMUL_H_
 
-#include <cstdint>
 #include <vector>
 
 #include "ir/plan/rank_program.h"
 #include "runtime/conformance/memory.h"
 
 namespace apcc::runtime {
-
-// A dense view from the first element of `view` to its last, with all that lies between its lines.
-plan::View SpanOf(const plan::View& view);
 
 // What the span of the output should hold after the instruction. Sums are rounded once.
 std::vector<double> PlainMatMul(Memory memory, const plan::Instruction& instruction);
