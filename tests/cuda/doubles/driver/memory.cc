@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 #include "tests/cuda/doubles/driver/devices.h"
 #include "tests/cuda/doubles/driver/streams.h"
 #include "tests/cuda/doubles/kernels/pages.h"

@@ -202,10 +202,5 @@ CUresult cuEventElapsedTime(float* pMilliseconds, CUevent hStart, CUevent hEnd) 
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventQuery(CUevent hEvent) {
-  const Call call(__func__);
-  return Query(call, JobToAwait(call, hEvent));
-}
-
 }  // extern "C"
 }  // namespace apcc::doubles

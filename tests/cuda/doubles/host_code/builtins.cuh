@@ -4,9 +4,7 @@
 #define __global__
 #define __device__
 #define __host__
-#define __grid_constant__
 #define __forceinline__ inline
-#define __noinline__
 // The host's compiler would take it to mean that no other thread writes there.
 #define __restrict__
 #define __launch_bounds__(...)
@@ -19,21 +17,6 @@
 #define blockDim apcc::doubles::apcc_block_size
 #define gridDim apcc::doubles::apcc_grid_size
 inline constexpr int warpSize = apcc::doubles::kLanes;
-
-using size_t = unsigned long;
-using ptrdiff_t = long;
-extern "C" void* memcpy(void*, const void*, size_t);
-extern "C" void* memset(void*, int, size_t);
-extern "C" int printf(const char*, ...);
-
-#define APCC_VECTOR_TYPES(name, T)                           \
-  struct alignas(2 * sizeof(T)) name##2 { T x, y; };         \
-  struct alignas(4 * sizeof(T)) name##4 { T x, y, z, w; };   \
-  inline name##2 make_##name##2(T x, T y) { return {x, y}; } \
-  inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-APCC_VECTOR_TYPES(float, float)
-APCC_VECTOR_TYPES(int, int)
-APCC_VECTOR_TYPES(uint, unsigned)
 
 namespace apcc::doubles {
 
@@ -98,13 +81,6 @@ unsigned LanesWith(const Meeting* meeting, T wanted) {
   return lanes;
 }
 
-template <typename T>
-T Exchange(T* address, T value) {
-  const T old = *address;
-  *address = value;
-  return old;
-}
-
 }  // namespace apcc::doubles
 
 inline void __syncthreads(int line = __builtin_LINE()) { apcc::doubles::apcc_barrier(line, 0); }
@@ -120,10 +96,6 @@ inline int __syncthreads_and(int vote, int line = __builtin_LINE()) {
 inline void __syncwarp(unsigned mask = ~0U) {
   apcc::doubles::Meet(apcc::doubles::WarpOperation::kSync, mask, 0);
 }
-inline void __threadfence_block() {}
-inline void __threadfence() {}
-inline void __threadfence_system() {}
-[[noreturn]] inline void __trap() { apcc::doubles::apcc_fail("the kernel called __trap"); }
 
 // The unary plus promotes small integers as CUDA's overloads do, and refuses structs.
 template <typename T>
@@ -164,38 +136,9 @@ unsigned __match_any_sync(unsigned mask, T value) {
 }
 
 // There are none for floats, whose sums would depend on the order.
-#define APCC_ATOMICS(T)                                                                          \
-  inline T atomicExch(T* at, T value) { return apcc::doubles::Exchange(at, value); }             \
-  inline T atomicCAS(T* at, T old, T value) { return atomicExch(at, *at == old ? value : *at); } \
-  inline T atomicAdd(T* at, T value) { return atomicExch(at, *at + value); }                     \
-  inline T atomicAnd(T* at, T value) { return atomicExch(at, *at & value); }                     \
-  inline T atomicOr(T* at, T value) { return atomicExch(at, *at | value); }                      \
-  inline T atomicXor(T* at, T value) { return atomicExch(at, *at ^ value); }
-APCC_ATOMICS(int)
-APCC_ATOMICS(unsigned)
-APCC_ATOMICS(unsigned long long)
-#define APCC_ATOMIC_EXTREMES(T)                                    \
-  inline T atomicMin(T* at, T value) {                             \
-    return apcc::doubles::Exchange(at, value < *at ? value : *at); \
-  }                                                                \
-  inline T atomicMax(T* at, T value) {                             \
-    return apcc::doubles::Exchange(at, value > *at ? value : *at); \
-  }
-APCC_ATOMIC_EXTREMES(int)
-APCC_ATOMIC_EXTREMES(unsigned)
-APCC_ATOMIC_EXTREMES(long long)
-APCC_ATOMIC_EXTREMES(unsigned long long)
-inline int atomicSub(int* at, int value) { return atomicAdd(at, -value); }
-inline unsigned atomicSub(unsigned* at, unsigned value) { return atomicAdd(at, -value); }
-inline unsigned atomicInc(unsigned* at, unsigned last) {
-  return atomicExch(at, *at >= last ? 0 : *at + 1);
+inline int atomicCAS(int* at, int expected, int value) {
+  const int old = *at;
+  if (old == expected) *at = value;
+  return old;
 }
-
-#define APCC_CACHED_LOAD(name) \
-  template <typename T>        \
-  T name(const T* address) {   \
-    return *address;           \
-  }
-APCC_CACHED_LOAD(__ldg)
-APCC_CACHED_LOAD(__ldcg)
-APCC_CACHED_LOAD(__ldcs)
+inline int atomicAdd(int* at, int value) { return atomicCAS(at, *at, *at + value); }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 #include "tests/cuda/doubles/kernels/fiber.h"
 #include "tests/cuda/doubles/kernels/pages.h"
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "support/rounding.h"
 #include "tests/cuda/doubles/kernels/pages.h"
 
 namespace apcc::doubles {

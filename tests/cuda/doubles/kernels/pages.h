@@ -17,8 +17,6 @@ inline constexpr size_t kPageBytes = 4096;
 // NaN in every float type.
 inline constexpr char kPoison = '\xff';
 
-constexpr size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * unit; }
-
 // Anywhere, or in place of the pages `at` an address. They are a private copy of `file`, or zero.
 inline char* MapPages(char* at, size_t bytes, int protection, int file = -1) {
   const int flags = MAP_PRIVATE | MAP_NORESERVE | (at != nullptr ? MAP_FIXED : 0) |

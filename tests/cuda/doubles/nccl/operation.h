@@ -36,7 +36,7 @@ struct Operation {
   int ranks = 0;
 
   bool IsCollective() const { return kind != Kind::kSend && kind != Kind::kReceive; }
-  // All that the ranks must agree on, as in "a reduce of 4 f32 by sum to rank 1".
+  // All that the ranks must agree on, as in "a reduce of 4 f32 by sum at root 1".
   std::string Signature() const;
   // A violation if an argument is one that NCCL refuses, or whose result it leaves undefined.
   void Check() const;
