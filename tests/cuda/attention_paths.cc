@@ -1,11 +1,8 @@
 // Which attentions cuDNN takes, and what happens to the others.
-#include <dlfcn.h>
-
-#include <cstdlib>
+#include <cstdint>
 #include <functional>
-#include <string>
+#include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_matchers.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -14,12 +11,15 @@
 #include "runtime/cuda/attention/cudnn_layout.h"
 #include "runtime/cuda/attention/launches.h"
 #include "runtime/cuda/cudnn/library.h"
+#include "tests/cuda/run_kernel.h"
+#include "tests/cuda/steering.h"
 
 namespace apcc::cuda::attention {
 namespace {
 
 using runtime::AttentionLayer;
 using testing::ElementsAre;
+using Values = std::vector<std::vector<double>>;
 
 AttentionLayer Suitable() {
   return {.type = proto::BF16,
@@ -102,15 +102,8 @@ class CudnnAttentionTest : public testing::Test {
     ABSL_ASSERT_OK(device_->Shared<cudnn::Handle>());
   }
 
-  // Null unless cuDNN is the double.
-  static auto Executions() {
-    void* library = dlopen("libcudnn.so.9", RTLD_LAZY | RTLD_NOLOAD);
-    return reinterpret_cast<int64_t (*)()>(dlsym(library, "apccCudnnDoubleExecutions"));
-  }
-
-  // The bytes of the gradients of Suitable(), when cuDNN may keep the scores of so many heads.
-  absl::StatusOr<std::string> Gradients(int64_t heads, int64_t slices) {
-    constexpr int64_t kViewBytes = 8192;
+  // The gradients of Suitable(), when cuDNN may keep the scores of so many heads.
+  absl::StatusOr<Values> Gradients(int64_t heads, int64_t slices) {
     constexpr int64_t kHeadBytes = int64_t{128} * 128 * 2;
     runtime::Memory memory;
     const plan::Instruction instruction = Suitable().Build(memory, /*backward=*/true);
@@ -119,45 +112,23 @@ class CudnnAttentionTest : public testing::Test {
     EXPECT_EQ(layout.example_slices * layout.head_slices, slices);
     ABSL_ASSIGN_OR_RETURN(const auto kernel, PrepareWithCudnn(operands, layout, *device_));
     if (kernel == nullptr) return absl::NotFoundError("cuDNN has no engine");
-
-    const int64_t bytes = std::ssize(operands.inputs) * kViewBytes + 3 * kViewBytes;
-    ABSL_ASSIGN_OR_RETURN(const PinnedMemory image, AllocatePinnedMemory(bytes));
-    ABSL_ASSIGN_OR_RETURN(const DeviceMemory arena,
-                          AllocateDeviceMemory(bytes + kernel->scratch_bytes()));
-    std::fill_n(image.host.get(), bytes, std::byte{0});
-    std::vector<const std::byte*> inputs;
-    for (const plan::View& view : instruction.inputs) {
-      const int64_t offset = std::ssize(inputs) * kViewBytes;
-      Shape last = view.shape;
-      for (int64_t& place : last) --place;
-      std::copy(memory.At(view, {}), memory.At(view, last) + ByteWidth(view.type),
-                image.host.get() + offset);
-      inputs.push_back(arena.get() + offset);
-    }
-    std::byte* const end = arena.get() + bytes;
-    ABSL_ASSIGN_OR_RETURN(const Stream stream, CreateStream());
-    APCC_CU(cuMemcpyHtoDAsync, DevicePointer(arena.get()), image.host.get(), bytes, stream.get());
-    ABSL_RETURN_IF_ERROR(
-        kernel->Enqueue({inputs,
-                         {end - 3 * kViewBytes, end - 2 * kViewBytes, end - kViewBytes},
-                         end,
-                         nullptr,
-                         stream.get()}));
-    APCC_CU(cuMemcpyDtoHAsync, image.host.get(), DevicePointer(arena.get()), bytes, stream.get());
-    APCC_CU(cuStreamSynchronize, stream.get());
-    return std::string(reinterpret_cast<const char*>(image.host.get()), bytes);
+    ABSL_RETURN_IF_ERROR(RunKernel(*kernel, *device_, instruction, memory));
+    Values gradients;
+    for (const plan::View& view : instruction.outputs) gradients.push_back(memory.Read(view));
+    return gradients;
   }
 
   std::shared_ptr<Device> device_;
+  int64_t (*executions_)() = FindInDouble<int64_t()>("libcudnn.so.9", "apccCudnnDoubleExecutions");
 };
 
 TEST_F(CudnnAttentionTest, BackwardRunsTheForwardPassToo) {
-  if (Executions() == nullptr) GTEST_SKIP() << "only the double counts";
-  const auto count = [](bool backward) {
-    const int64_t before = Executions()();
+  if (executions_ == nullptr) GTEST_SKIP() << "only the double counts";
+  const auto count = [&](bool backward) {
+    const int64_t before = executions_();
     runtime::Memory memory;
     ABSL_EXPECT_OK(memory.Run(Suitable().Build(memory, backward), /*threads=*/1));
-    return Executions()() - before;
+    return executions_() - before;
   };
   const int64_t forward = count(false);
   EXPECT_GT(forward, 0);
@@ -165,16 +136,15 @@ TEST_F(CudnnAttentionTest, BackwardRunsTheForwardPassToo) {
 }
 
 TEST_F(CudnnAttentionTest, WithoutAnEngineGeneratedKernelsRun) {
-  if (Executions() == nullptr) GTEST_SKIP() << "only the double withholds its engines";
-  setenv("APCC_DOUBLE_CUDNN_NO_ENGINES", "1", 1);
-  const absl::Cleanup restore = [] { unsetenv("APCC_DOUBLE_CUDNN_NO_ENGINES"); };
-  const int64_t before = Executions()();
+  if (executions_ == nullptr) GTEST_SKIP() << "only the double withholds its engines";
+  const ScopedVariable no_engines("APCC_DOUBLE_CUDNN_NO_ENGINES", "1");
+  const int64_t before = executions_();
   runtime::CheckLayer(Suitable());
-  EXPECT_EQ(Executions()(), before);
+  EXPECT_EQ(executions_(), before);
 }
 
 TEST_F(CudnnAttentionTest, WarnsOnceOfEachReasonToDoWithoutIt) {
-  if (Executions() == nullptr) GTEST_SKIP() << "only the double withholds its engines";
+  if (executions_ == nullptr) GTEST_SKIP() << "only the double withholds its engines";
   const Operands operands = BackwardOf(Suitable());
   const auto prepare = [&] {
     ABSL_EXPECT_OK(PrepareWithCudnn(operands, FindHeadLayout(operands, 90).value(), *device_));
@@ -182,20 +152,19 @@ TEST_F(CudnnAttentionTest, WarnsOnceOfEachReasonToDoWithoutIt) {
   prepare();
   for (const auto& [variable, value] : {std::pair("APCC_DOUBLE_CUDNN_NO_ENGINES", "1"),
                                         std::pair("APCC_DOUBLE_CUDNN_VERSION", "91002")}) {
-    setenv(variable, value, 1);
+    const ScopedVariable reason(variable, value);
     prepare();
     prepare();
-    unsetenv(variable);
   }
   EXPECT_THAT(device_->warnings(), ElementsAre(testing::HasSubstr("no deterministic engine"),
                                                testing::HasSubstr("older than 9.15.1")));
 }
 
 TEST_F(CudnnAttentionTest, SlicesGiveTheSameGradients) {
-  const absl::StatusOr<std::string> whole = Gradients(/*heads=*/8, /*slices=*/1);
+  const absl::StatusOr<Values> whole = Gradients(/*heads=*/8, /*slices=*/1);
   ABSL_ASSERT_OK(whole);
   for (const auto& [heads, slices] : {std::pair(7, 2), std::pair(3, 4)}) {
-    const absl::StatusOr<std::string> sliced = Gradients(heads, slices);
+    const absl::StatusOr<Values> sliced = Gradients(heads, slices);
     ABSL_ASSERT_OK(sliced);
     EXPECT_TRUE(*sliced == *whole) << slices << " slices";
   }

@@ -1,13 +1,11 @@
 // The fused kernels that only huge tensors get, on small ones.
-#include <map>
-#include <vector>
-
+#include "absl/status/status_macros.h"
 #include "absl/status/status_matchers.h"
 #include "gtest/gtest.h"
-#include "ir/plan/footprint.h"
 #include "runtime/conformance/fusions.h"
 #include "runtime/conformance/numerics.h"
 #include "runtime/cuda/fused/fused.h"
+#include "tests/cuda/run_kernel.h"
 
 namespace apcc::runtime {
 namespace {
@@ -21,49 +19,16 @@ using proto::F32;
 INSTANTIATE_TEST_SUITE_P(Cuda, NumericsTest,
                          ::testing::Values(Arithmetic{.sigmoid_ulps = 6, .sum_ulps = 32}));
 
-// The views start their buffers.
-absl::Status RunWithin(const cuda::fused::Limits& limits, const plan::Instruction& instruction,
-                       Memory& memory) {
-  ABSL_ASSIGN_OR_RETURN(const auto device, cuda::Device::Open(0));
-  ABSL_ASSIGN_OR_RETURN(
-      const auto kernel,
-      cuda::PrepareFused({instruction, *device, std::vector(instruction.inputs.size(), 256),
-                          std::vector(instruction.outputs.size(), 256)},
-                         limits));
-  ABSL_RETURN_IF_ERROR(device->jit().Load());
-  ABSL_ASSIGN_OR_RETURN(const cuda::Stream stream, cuda::CreateStream());
-  ABSL_ASSIGN_OR_RETURN(const auto scratch, cuda::AllocateDeviceMemory(kernel->scratch_bytes()));
-
-  const auto bytes = [](const plan::View& view) {
-    return plan::Footprint(0, view.shape, view.strides).end() * ByteWidth(view.type);
-  };
-  std::map<int, cuda::DeviceMemory> buffers;
-  std::vector<std::byte*> inputs;
-  std::vector<std::byte*> outputs;
-  for (const auto* views : {&instruction.inputs, &instruction.outputs}) {
-    for (const plan::View& view : *views) {
-      cuda::DeviceMemory& buffer = buffers[view.buffer];
-      if (buffer == nullptr) {
-        ABSL_ASSIGN_OR_RETURN(buffer, cuda::AllocateDeviceMemory(bytes(view)));
-        APCC_CU(cuMemcpyHtoDAsync, cuda::DevicePointer(buffer.get()), memory.At(view, {}),
-                bytes(view), stream.get());
-      }
-      (views == &instruction.inputs ? inputs : outputs).push_back(buffer.get());
-    }
-  }
-  ABSL_RETURN_IF_ERROR(kernel->Enqueue({inputs, outputs, scratch.get(), nullptr, stream.get()}));
-  for (const plan::View& view : instruction.outputs) {
-    APCC_CU(cuMemcpyDtoHAsync, memory.At(view, {}), cuda::DevicePointer(buffers[view.buffer].get()),
-            bytes(view), stream.get());
-  }
-  return APCC_CU_STATUS(cuStreamSynchronize, stream.get());
-}
-
 // With one multiprocessor, each block also takes many turns of its loops.
 absl::Status CheckWithWideIndices(const plan::Instruction& instruction) {
-  return fusions::Check(instruction, [](const plan::Instruction& placed, Memory& memory) {
-    return RunWithin({.multiprocessors = 1, .wide_index = 0}, placed, memory);
-  });
+  return fusions::Check(
+      instruction, [](const plan::Instruction& placed, Memory& memory) -> absl::Status {
+        ABSL_ASSIGN_OR_RETURN(const auto device, cuda::Device::Open(0));
+        ABSL_ASSIGN_OR_RETURN(const auto kernel,
+                              cuda::PrepareFused(cuda::AlignedRequest(placed, *device),
+                                                 {.multiprocessors = 1, .wide_index = 0}));
+        return cuda::RunKernel(*kernel, *device, placed, memory);
+      });
 }
 
 TEST(FusedLimitsTest, EverySchedulePassesWithWideIndices) {

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <iostream>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +15,7 @@
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/libraries.h"
 #include "support/status_is.h"
+#include "tests/cuda/steering.h"
 
 namespace apcc::cuda {
 namespace {
@@ -46,19 +46,12 @@ class LoadingTest : public testing::Test {
     Set("APCC_CACHE", folder_);
   }
 
-  ~LoadingTest() override {
-    for (const auto& [variable, value] : earlier_) {
-      value ? setenv(variable.c_str(), value->c_str(), 1) : unsetenv(variable.c_str());
-    }
-    fs::remove_all(folder_);
-  }
+  ~LoadingTest() override { fs::remove_all(folder_); }
 
   // Until the test ends.
   void Set(const char* variable, const std::string& value) {
-    const char* earlier = std::getenv(variable);
-    earlier_.emplace(variable,
-                     earlier != nullptr ? std::optional<std::string>(earlier) : std::nullopt);
-    setenv(variable, value.c_str(), 1);
+    variables_.erase(variable);
+    variables_.try_emplace(variable, variable, value);
   }
 
   // A process loads each library once, so this starts another.
@@ -85,7 +78,7 @@ class LoadingTest : public testing::Test {
   }
 
   const fs::path folder_ = fs::path(testing::TempDir()) / "loading_test";
-  std::map<std::string, std::optional<std::string>> earlier_;
+  std::map<std::string, ScopedVariable> variables_;
 };
 
 TEST_F(LoadingTest, NamesAMissingDriver) {

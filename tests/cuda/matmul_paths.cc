@@ -1,20 +1,18 @@
 // Which way a product takes on a GPU, and the ways that small products do not take by themselves.
-#include <dlfcn.h>
-
-#include <cstdlib>
-#include <map>
+#include <cstdint>
 #include <random>
+#include <string>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_matchers.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "runtime/conformance/plain_matmul.h"
 #include "runtime/cuda/matmul/matmul.h"
-#include "runtime/cuda/resources.h"
 #include "support/status_is.h"
+#include "tests/cuda/run_kernel.h"
+#include "tests/cuda/steering.h"
 
 namespace apcc::cuda {
 namespace {
@@ -22,14 +20,6 @@ namespace {
 using runtime::Memory;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-
-// How often the double of cuBLASLt has multiplied. Null with the real library.
-using CallCount = int64_t (*)();
-CallCount FindCallCount() {
-  void* library = dlopen(absl::StrCat("libcublasLt.so.", CUDA_VERSION / 1000).c_str(), RTLD_LAZY);
-  return library != nullptr ? reinterpret_cast<CallCount>(dlsym(library, "apccCublasLtDoubleCalls"))
-                            : nullptr;
-}
 
 plan::Instruction MatMul(const std::vector<plan::View>& inputs, const plan::View& output,
                          bool relu = false) {
@@ -50,42 +40,7 @@ class MatMulPathTest : public testing::Test {
   }
 
   KernelOr Prepare(const plan::Instruction& instruction, const PaddingLimits& limits = {}) {
-    return PrepareMatMul(
-        {instruction, *device_, std::vector(instruction.inputs.size(), 256), {256}}, limits);
-  }
-
-  // Each view must be alone in its buffer, unless it is the output too. Scratch starts as NaN.
-  absl::Status Launch(const Kernel& kernel, const plan::Instruction& instruction) {
-    ABSL_RETURN_IF_ERROR(device_->jit().Load());
-    ABSL_ASSIGN_OR_RETURN(const Stream stream, CreateStream());
-    std::vector<plan::View> views = instruction.inputs;
-    views.push_back(instruction.outputs[0]);
-    std::map<int, DeviceMemory> buffers;
-    std::vector<const std::byte*> addresses;
-    const auto bytes = [](const plan::View& view) {
-      return runtime::SpanOf(view).shape[0] * ByteWidth(view.type);
-    };
-    for (const plan::View& view : views) {
-      DeviceMemory& buffer = buffers[view.buffer];
-      if (buffer == nullptr) {
-        ABSL_ASSIGN_OR_RETURN(buffer, AllocateDeviceMemory(bytes(view)));
-        APCC_CU(cuMemcpyHtoDAsync, DevicePointer(buffer.get()), memory_.At(view, {}), bytes(view),
-                stream.get());
-      }
-      addresses.push_back(buffer.get());
-    }
-    ABSL_ASSIGN_OR_RETURN(const DeviceMemory scratch, AllocateDeviceMemory(kernel.scratch_bytes()));
-    if (scratch != nullptr) {
-      APCC_CU(cuMemsetD8Async, DevicePointer(scratch.get()), 0xff, kernel.scratch_bytes(),
-              stream.get());
-    }
-    std::byte* output = buffers[views.back().buffer].get();
-    addresses.pop_back();
-    ABSL_RETURN_IF_ERROR(
-        kernel.Enqueue({addresses, {&output, 1}, scratch.get(), nullptr, stream.get()}));
-    APCC_CU(cuMemcpyDtoHAsync, memory_.At(views.back(), {}), DevicePointer(output),
-            bytes(views.back()), stream.get());
-    return APCC_CU_STATUS(cuStreamSynchronize, stream.get());
+    return PrepareMatMul(AlignedRequest(instruction, *device_), limits);
   }
 
   // Checks the result and, over the double, the number of library calls.
@@ -96,7 +51,7 @@ class MatMulPathTest : public testing::Test {
     const KernelOr kernel = Prepare(instruction, limits);
     ABSL_ASSERT_OK(kernel);
     const int64_t before = count_ != nullptr ? count_() : 0;
-    ABSL_ASSERT_OK(Launch(**kernel, instruction));
+    ABSL_ASSERT_OK(RunKernel(**kernel, *device_, instruction, memory_));
     EXPECT_TRUE(memory_.Read(runtime::SpanOf(instruction.outputs[0])) == want);
     if (count_ != nullptr) {
       EXPECT_EQ(count_() - before, calls);
@@ -108,7 +63,9 @@ class MatMulPathTest : public testing::Test {
   }
 
   std::shared_ptr<Device> device_;
-  CallCount count_ = FindCallCount();
+  const std::string library_ = absl::StrCat("libcublasLt.so.", CUDA_VERSION / 1000);
+  // How often cuBLASLt has multiplied.
+  int64_t (*count_)() = FindInDouble<int64_t()>(library_, "apccCublasLtDoubleCalls");
   Memory memory_;
   std::mt19937 random_{1};
 };
@@ -133,14 +90,13 @@ TEST_F(MatMulPathTest, CallsTheLibraryAsSeldomAsItCan) {
 
 TEST_F(MatMulPathTest, DoesWhatTheLibraryRefuses) {
   if (count_ == nullptr) GTEST_SKIP() << "only the double can be told to refuse";
-  const absl::Cleanup reset = [] { unsetenv("APCC_DOUBLE_CUBLASLT_REFUSE"); };
   const plan::Instruction biased =
       MatMul({Add({70, 40}, {1, 70}), Add({40, 35}, {35, 1}), Add({70, 35}, {0, 1})},
              Add({70, 35}, {35, 1}), /*relu=*/true);
-  setenv("APCC_DOUBLE_CUBLASLT_REFUSE", "bias", 1);
+  const ScopedVariable no_bias("APCC_DOUBLE_CUBLASLT_REFUSE", "bias");
   ExpectRight(biased, 1);
   EXPECT_THAT(device_->warnings(), testing::Not(testing::Contains(HasSubstr("cuBLASLt"))));
-  setenv("APCC_DOUBLE_CUBLASLT_REFUSE", "all", 1);
+  const ScopedVariable nothing("APCC_DOUBLE_CUBLASLT_REFUSE", "all");
   ExpectRight(biased, 0);
   ExpectRight(biased, 0);
   EXPECT_THAT(device_->warnings(),
@@ -149,8 +105,7 @@ TEST_F(MatMulPathTest, DoesWhatTheLibraryRefuses) {
 
 TEST_F(MatMulPathTest, NamesALibraryThatIsTooOld) {
   if (count_ == nullptr) GTEST_SKIP() << "only the double can claim another version";
-  const absl::Cleanup reset = [] { unsetenv("APCC_DOUBLE_CUBLASLT_VERSION"); };
-  setenv("APCC_DOUBLE_CUBLASLT_VERSION", "111103", 1);
+  const ScopedVariable version("APCC_DOUBLE_CUBLASLT_VERSION", "111103");
   const plan::View square = Add({2, 2}, {2, 1});
   EXPECT_THAT(Prepare(MatMul({square, square}, Add({2, 2}, {2, 1}))).status(),
               StatusIs(absl::StatusCode::kUnimplemented,

@@ -1,6 +1,4 @@
 // What the NCCL transport does when something is wrong. Only the doubles can run these.
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <functional>
@@ -11,10 +9,10 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "runtime/cuda/libraries.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/testing/programs.h"
 #include "support/status_is.h"
+#include "tests/cuda/steering.h"
 
 namespace apcc::cuda {
 namespace {
@@ -26,7 +24,7 @@ using ::testing::HasSubstr;
 
 template <typename Function>
 Function* Hook(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(OpenLibrary("NCCL", {"libnccl.so.2"})->handle(), name));
+  return FindInDouble<Function>("libnccl.so.2", name);
 }
 
 // A job that can be said to have failed.

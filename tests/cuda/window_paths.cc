@@ -1,17 +1,16 @@
 // Which way a convolution takes on a GPU, and the ways that small ones do not take by themselves.
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status_matchers.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "runtime/conformance/window_case.h"
 #include "runtime/cuda/window/window.h"
+#include "tests/cuda/run_kernel.h"
+#include "tests/cuda/steering.h"
 
 namespace apcc::runtime {
 namespace {
@@ -19,16 +18,16 @@ namespace {
 constexpr WindowAxis kSame{6, 6, 3, 1, 1, 1};
 constexpr WindowAxis kHalving{11, 6, 3, 2, 1, 1};
 
+plan::Instruction ConvolutionToOneChannel(Memory& memory, const WindowAxis& axis,
+                                          int64_t channels) {
+  return {.operation = plan::Window{proto::CONVOLVE, {axis}},
+          .inputs = {memory.AddDense(proto::F32, {1, 1, channels, axis.image}),
+                     memory.AddDense(proto::F32, {1, 1, channels, axis.size})},
+          .outputs = {memory.AddDense(proto::F32, {1, 1, 1, axis.windows})}};
+}
+
 class WindowPathTest : public testing::Test {
  protected:
-  using Counter = int64_t (*)();
-
-  static Counter FindCounter() {
-    void* library = dlopen("libcudnn.so.9", RTLD_LAZY);
-    if (library == nullptr) return nullptr;
-    return reinterpret_cast<Counter>(dlsym(library, "apccCudnnDoubleExecutions"));
-  }
-
   // Checks a convolution and its gradients and, over the double, that cuDNN has all three or none.
   // The channels are {groups, in, out}.
   void Expect(bool by_cudnn, const std::vector<WindowAxis>& axes, ElementType type, int64_t batch,
@@ -42,8 +41,8 @@ class WindowPathTest : public testing::Test {
     }
   }
 
-  // Null with the real library.
-  Counter executions_ = FindCounter();
+  int64_t (*executions_)() = cuda::FindInDouble<int64_t()>("libcudnn.so.9",
+                                                           "apccCudnnDoubleExecutions");
   int seed_ = 0;
 };
 
@@ -78,8 +77,7 @@ TEST_F(WindowPathTest, DepthwiseConvolutionsAreDirect) {
 }
 
 TEST_F(WindowPathTest, WithoutAnEngineConvolutionsAreTiled) {
-  setenv("APCC_DOUBLE_CUDNN_NO_ENGINES", "1", 1);
-  const absl::Cleanup restore = [] { unsetenv("APCC_DOUBLE_CUDNN_NO_ENGINES"); };
+  const cuda::ScopedVariable no_engines("APCC_DOUBLE_CUDNN_NO_ENGINES", "1");
   // Several tiles each way, with ragged ends.
   Expect(false, {kSame, kHalving}, proto::F32, 4, {1, 130, 133});
   // Shares of unequal length.
@@ -93,21 +91,16 @@ TEST_F(WindowPathTest, WarnsOnceOfEachReasonToDoWithoutCudnn) {
   const std::shared_ptr<cuda::Device> device = cuda::Device::Open(0).value();
   const auto prepare_twice = [&](const WindowAxis& axis, int64_t channels) {
     Memory memory;
-    const plan::Instruction instruction{plan::Window{proto::CONVOLVE, {axis}},
-                                        0,
-                                        {memory.AddDense(proto::F32, {1, 1, channels, axis.image}),
-                                         memory.AddDense(proto::F32, {1, 1, channels, axis.size})},
-                                        {memory.AddDense(proto::F32, {1, 1, 1, axis.windows})}};
+    const plan::Instruction instruction = ConvolutionToOneChannel(memory, axis, channels);
     for (int i = 0; i < 2; ++i) {
-      ABSL_EXPECT_OK(cuda::PrepareWindow({instruction, *device, {256, 256}, {256}}));
+      ABSL_EXPECT_OK(cuda::PrepareWindow(cuda::AlignedRequest(instruction, *device)));
     }
   };
   prepare_twice(kSame, 1);
   prepare_twice(kSame, 8);
   EXPECT_THAT(device->warnings(), testing::IsEmpty());
   prepare_twice({4, 7, 2, 1, 1, 2}, 8);
-  setenv("APCC_DOUBLE_CUDNN_NO_ENGINES", "1", 1);
-  const absl::Cleanup restore = [] { unsetenv("APCC_DOUBLE_CUDNN_NO_ENGINES"); };
+  const cuda::ScopedVariable no_engines("APCC_DOUBLE_CUDNN_NO_ENGINES", "1");
   prepare_twice(kSame, 8);
   EXPECT_THAT(device->warnings(), testing::ElementsAre(testing::HasSubstr("their padding"),
                                                        testing::HasSubstr("no engine")));
@@ -118,12 +111,7 @@ TEST_F(WindowPathTest, AnOldCudnnIsRefusedOnlyWhereItIsNeeded) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto convolve = [](int64_t channels) {
     Memory memory;
-    const plan::Instruction instruction{plan::Window{proto::CONVOLVE, {kSame}},
-                                        0,
-                                        {memory.AddDense(proto::F32, {1, 1, channels, 6}),
-                                         memory.AddDense(proto::F32, {1, 1, channels, 3})},
-                                        {memory.AddDense(proto::F32, {1, 1, 1, 6})}};
-    std::cerr << memory.Run(instruction, 1) << ";";
+    std::cerr << memory.Run(ConvolutionToOneChannel(memory, kSame, channels), 1) << ";";
   };
   EXPECT_EXIT(
       {
