@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/plan/names.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -31,8 +32,8 @@ absl::StatusOr<std::unique_ptr<Task>> Prepare(const Rank& rank,
     std::unique_ptr<Task> task =
         rank.prepare_custom ? rank.prepare_custom(instruction, rank.program.rank) : nullptr;
     if (task != nullptr) return task;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the custom op ", Quoted(custom->name), " has no kernel; give it one through the C++ API"));
+    return Invalid("the custom op ", Quoted(custom->name),
+                   " has no kernel; give it one through the C++ API");
   }
   if (!CountsFromMicrobatch(instruction)) return rank.backend->PrepareKernel(instruction);
   plan::Instruction shifted = instruction;
@@ -119,8 +120,7 @@ std::string NameInstruction(const plan::Instruction& instruction, int64_t rank) 
 
 absl::Status Locate(const absl::Status& status, int64_t rank,
                     const plan::Instruction& instruction) {
-  return {status.code(), absl::StrCat("rank ", rank, ", ", NameInstruction(instruction, rank), ": ",
-                                      status.message())};
+  return Within(status, "rank ", rank, ", ", NameInstruction(instruction, rank));
 }
 
 }  // namespace apcc::runtime

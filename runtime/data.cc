@@ -9,6 +9,7 @@
 #include "runtime/checksum.h"
 #include "runtime/data_files.h"
 #include "runtime/index_error.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -56,7 +57,7 @@ absl::StatusOr<DataFile> DataFile::Open(const std::string& path,
 absl::StatusOr<DataFile> DataFile::Open(absl::Span<const std::string> paths,
                                         absl::Span<const TensorSpec> inputs,
                                         const DataOptions& options) {
-  if (paths.empty()) return absl::InvalidArgumentError("no file of data is given");
+  if (paths.empty()) return Invalid("no file of data is given");
   DataFile data;
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> files, ExpandFolders(paths));
   for (const std::string& path : files) {
@@ -91,16 +92,14 @@ absl::Status DataFile::CheckFilesPair() const {
         if (file.Contains(other) == first->Contains(other)) continue;
         const auto [with, without] =
             file.Contains(other) ? std::pair(&file, first) : std::pair(first, &file);
-        return absl::InvalidArgumentError(
-            absl::StrCat(Quoted(without->path()), " has ", Quoted(name), " but lacks ",
-                         Quoted(other), ", while ", Quoted(with->path()),
-                         " has both; add it, or give ", Quoted(other), " files of its own"));
+        return Invalid(Quoted(without->path()), " has ", Quoted(name), " but lacks ", Quoted(other),
+                       ", while ", Quoted(with->path()), " has both; add it, or give ",
+                       Quoted(other), " files of its own");
       }
     }
     if (!is_used) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(file.path()), " has no tensor for any input, such as ",
-                       Quoted(columns_.front().input().name), "; leave it out of the data"));
+      return Invalid(Quoted(file.path()), " has no tensor for any input, such as ",
+                     Quoted(columns_.front().input().name), "; leave it out of the data");
     }
   }
   return absl::OkStatus();
@@ -117,8 +116,7 @@ absl::Status DataFile::Shuffle(uint64_t seed) {
     const bool is_batched = !IsScalar(column) && column.batch_rows() == first->batch_rows();
     if (!HasRowsToShuffle(column) && !is_batched) continue;
     if (const std::optional<std::string> why = WhyUnpaired(files_, *first, column)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--shuffle needs the same rows of every input, but ", *why));
+      return Invalid("--shuffle needs the same rows of every input, but ", *why);
     }
     column.Shuffle(seed);
   }

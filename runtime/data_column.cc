@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/data_shuffle.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -34,9 +35,8 @@ std::string AndMore(const std::string& path, size_t files) {
 
 absl::Status Mismatch(const std::string& where, const TensorView& stored, const TensorSpec& input,
                       std::string_view advice) {
-  return absl::InvalidArgumentError(absl::StrCat(where, " is ", TypeName(stored.type, stored.shape),
-                                                 ", but a step takes ",
-                                                 TypeName(input.type, input.shape), "; ", advice));
+  return Invalid(where, " is ", TypeName(stored.type, stored.shape), ", but a step takes ",
+                 TypeName(input.type, input.shape), "; ", advice);
 }
 
 absl::Status Missing(const TensorSpec& input, absl::Span<const SafetensorsFile> files) {
@@ -89,15 +89,13 @@ absl::Status DataColumn::Append(const SafetensorsFile& file, const TensorView& s
     row_bytes_ = row_elements_ * ByteWidth(stored.type);
   } else if (stored.type != stored_.type || stored.shape.size() != stored_.shape.size() ||
              RowShape(stored.shape) != RowShape(stored_.shape)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(where, " is ", TypeName(stored.type, stored.shape), ", but in ",
-                     Quoted(pieces_.front().path), " it is ", TypeName(stored_.type, stored_.shape),
-                     "; files may differ only in their numbers of rows"));
+    return Invalid(where, " is ", TypeName(stored.type, stored.shape), ", but in ",
+                   Quoted(pieces_.front().path), " it is ", TypeName(stored_.type, stored_.shape),
+                   "; files may differ only in their numbers of rows");
   } else if (stored.shape.empty()) {
     if (stored.bytes == pieces_.front().bytes) return absl::OkStatus();
-    return absl::InvalidArgumentError(
-        absl::StrCat(where, " differs from that in ", Quoted(pieces_.front().path),
-                     ", but a scalar serves every step; for a value per step, store lists"));
+    return Invalid(where, " differs from that in ", Quoted(pieces_.front().path),
+                   ", but a scalar serves every step; for a value per step, store lists");
   }
   if (stored.type != input_.type && !Widens(stored.type, input_.type)) {
     return Mismatch(where, stored, input_, "convert it to " + TypeName(input_.type));

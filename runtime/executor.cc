@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "support/errors.h"
 
 namespace apcc::runtime {
 namespace {
@@ -20,8 +21,7 @@ constexpr size_t kMaxRanksNamed = 8;
 absl::Status DoNothing() { return absl::OkStatus(); }
 
 absl::Status OfRank(const absl::Status& status, const Rank& rank) {
-  if (status.ok()) return status;
-  return {status.code(), absl::StrCat("rank ", rank.program.rank, ": ", status.message())};
+  return Within(status, "rank ", rank.program.rank);
 }
 
 bool IsCollective(const plan::Instruction* instruction) {
@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(std::vector<Rank> ran
                                                            absl::Duration timeout, Monitor* monitor,
                                                            Evaluations evaluations) {
   if (timeout <= absl::ZeroDuration()) {
-    return absl::InvalidArgumentError("the timeout must be positive");
+    return Invalid("the timeout must be positive");
   }
   auto executor = absl::WrapUnique(new Executor(std::move(ranks), timeout, monitor));
   if (absl::Status status = executor->Prepare(prepare_load, evaluations); !status.ok()) {

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "ir/layout/literal.h"
 #include "runtime/float_conversion.h"
 #include "runtime/random_initializer.h"
 #include "runtime/weights_range.h"
+#include "support/errors.h"
 #include "support/file.h"
 
 namespace apcc::runtime {
@@ -70,9 +70,8 @@ absl::StatusOr<SharedInitializer> FromLiteral(const TensorSpec& tensor,
   ABSL_ASSIGN_OR_RETURN(std::string bytes, LiteralBytes(literal));
   const bool fills = std::ssize(bytes) == ByteWidth(tensor.type);
   if (literal.type() != tensor.type || (!fills && std::ssize(bytes) != tensor.bytes())) {
-    return absl::InvalidArgumentError(absl::StrCat("it is ", TypeName(tensor.type, tensor.shape),
-                                                   ", but its values are ",
-                                                   TypeName(literal.type(), literal.shape())));
+    return Invalid("it is ", TypeName(tensor.type, tensor.shape), ", but its values are ",
+                   TypeName(literal.type(), literal.shape()));
   }
   if (fills) return std::make_shared<Filled>(std::move(bytes));
   const auto owner = std::make_shared<const std::string>(std::move(bytes));
@@ -105,7 +104,7 @@ absl::StatusOr<SharedInitializer> InitializerFromSource(const TensorSpec& tensor
   if (const ElementType type = source.model_type();
       type != proto::ELEMENT_TYPE_UNSPECIFIED && type != tensor.type) {
     if (!LoadsAs(type, tensor.type)) {
-      return absl::InvalidArgumentError("the plan gives it a model type that does not convert");
+      return Invalid("the plan gives it a model type that does not convert");
     }
     ABSL_ASSIGN_OR_RETURN(
         SharedInitializer own,
@@ -134,7 +133,7 @@ absl::StatusOr<SharedInitializer> InitializerFromSource(const TensorSpec& tensor
     case proto::TensorSource::KIND_NOT_SET:
       break;
   }
-  return absl::InvalidArgumentError("the plan has no values for it; give them with --weights");
+  return Invalid("the plan has no values for it; give them with --weights");
 }
 
 }  // namespace apcc::runtime

@@ -11,6 +11,7 @@
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/plan_tensors.h"
+#include "support/errors.h"
 #include "support/proto_file/proto_file.h"
 
 namespace apcc::runtime {
@@ -28,9 +29,9 @@ std::string HashOf(const plan::Plan& plan) {
 absl::Status AgreeOnPlan(const launch::Job& job, const plan::Plan& plan) {
   ABSL_RETURN_IF_ERROR(job.Agree({{"the plan", "one with the hash " + HashOf(plan)}}));
   if (plan.world_size() == job.size()) return absl::OkStatus();
-  return job.FailAll(absl::InvalidArgumentError(absl::StrCat(
-      "the plan's world size is ", plan.world_size(), ", but ", NameOf(job.identity.launcher),
-      " started ", job.size(), " processes; start one for each rank of the plan")));
+  return job.FailAll(Invalid("the plan's world size is ", plan.world_size(), ", but ",
+                             NameOf(job.identity.launcher), " started ", job.size(),
+                             " processes; start one for each rank of the plan"));
 }
 
 std::string SampleStartingValues(const plan::Plan& plan, const Initializers& initializers) {
@@ -55,7 +56,7 @@ absl::StatusOr<std::vector<Rank>> CreateMpiRank(const launch::Job& job,
                                                 const cpu::BackendOptions& options,
                                                 const mpi::TransportOptions& transport_options) {
   if (job.mpi == nullptr) {
-    return absl::InvalidArgumentError("CPU ranks in several processes need mpiexec or srun");
+    return Invalid("CPU ranks in several processes need mpiexec or srun");
   }
   ABSL_RETURN_IF_ERROR(launch::CheckHostMemory(job, bytes_of));
   std::vector<Rank> ranks(1);
@@ -89,8 +90,7 @@ absl::StatusOr<std::vector<Rank>> CreateOwnGpuRank(const plan::Plan& plan, const
   if (const auto other = std::ranges::adjacent_find(facts, std::not_equal_to());
       other != facts.end()) {
     const int64_t rank = other - facts.begin();
-    return absl::InvalidArgumentError(
-        absl::StrCat("ranks ", rank, " and ", rank + 1, " disagree on the plan or the seed"));
+    return Invalid("ranks ", rank, " and ", rank + 1, " disagree on the plan or the seed");
   }
   std::vector<cuda::Placement> placements(1);
   placements[0].device = own.device;

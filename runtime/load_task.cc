@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -51,9 +51,8 @@ class LoadTask final : public Task {
                     StreamHandle stream) {
     const std::string_view read = initializer_->Read(first, space);
     if (const std::optional<double> value = initializer_->FindOverflow(first, read)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(tensor_.name), " holds ", *value, ", which is beyond the range of ",
-                       TypeName(tensor_.type), "; compile with --precision bf16, or in f32"));
+      return Invalid(Quoted(tensor_.name), " holds ", *value, ", which is beyond the range of ",
+                     TypeName(tensor_.type), "; compile with --precision bf16, or in f32");
     }
     return backend_.Write(destination, read, stream);
   }

@@ -12,6 +12,7 @@
 #include "runtime/cuda/ranks.h"
 #include "runtime/peers.h"
 #include "runtime/transport/in_process.h"
+#include "support/errors.h"
 
 namespace apcc::runtime {
 namespace {
@@ -64,10 +65,9 @@ absl::StatusOr<std::vector<Rank>> CreateLocalGpuRanks(const plan::Plan& plan,
                                                       const cuda::Options& options) {
   ABSL_ASSIGN_OR_RETURN(const int devices, cuda::CountDevices());
   if (devices < plan.world_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the plan has ", plan.world_size(), " ranks, but this process sees ", devices,
-                     devices == 1 ? " GPU" : " GPUs",
-                     "; compile for fewer ranks, or look at CUDA_VISIBLE_DEVICES"));
+    return Invalid("the plan has ", plan.world_size(), " ranks, but this process sees ", devices,
+                   devices == 1 ? " GPU" : " GPUs",
+                   "; compile for fewer ranks, or look at CUDA_VISIBLE_DEVICES");
   }
   std::vector<cuda::Placement> placements;
   for (int rank = 0; rank < plan.world_size(); ++rank) {

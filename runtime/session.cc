@@ -16,6 +16,7 @@
 #include "runtime/session_ranks.h"
 #include "runtime/sharded_tensor.h"
 #include "runtime/step_traces.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -39,14 +40,12 @@ std::vector<ShardedTensor> PlaceTensors(const plan::Plan& plan, absl::Span<const
 
 absl::Status CheckFits(std::string_view what, const TensorSpec& spec, const TensorView& given) {
   if (given.type != spec.type || given.shape != spec.shape) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(what, " ", Quoted(spec.name), " is ", TypeName(given.type, given.shape),
-                     ", but the plan takes ", TypeName(spec.type, spec.shape)));
+    return Invalid(what, " ", Quoted(spec.name), " is ", TypeName(given.type, given.shape),
+                   ", but the plan takes ", TypeName(spec.type, spec.shape));
   }
   if (std::ssize(given.bytes) != spec.bytes()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(what, " ", Quoted(spec.name), " has ", given.bytes.size(), " bytes, but ",
-                     TypeName(spec.type, spec.shape), " takes ", spec.bytes()));
+    return Invalid(what, " ", Quoted(spec.name), " has ", given.bytes.size(), " bytes, but ",
+                   TypeName(spec.type, spec.shape), " takes ", spec.bytes());
   }
   return absl::OkStatus();
 }
@@ -54,8 +53,8 @@ absl::Status CheckFits(std::string_view what, const TensorSpec& spec, const Tens
 absl::Status CheckInput(const TensorSpec& spec, const TensorViews& inputs) {
   const auto found = inputs.find(spec.name);
   if (found != inputs.end()) return CheckFits("the input", spec, found->second);
-  return absl::InvalidArgumentError(absl::StrCat("the step needs the input ", Quoted(spec.name),
-                                                 ", ", TypeName(spec.type, spec.shape)));
+  return Invalid("the step needs the input ", Quoted(spec.name), ", ",
+                 TypeName(spec.type, spec.shape));
 }
 
 // `inputs` are indices in `tensors`.
@@ -195,12 +194,11 @@ struct Session::Data {
   absl::Status CheckReadable(int index) const {
     if (!is_salvaged) ABSL_RETURN_IF_ERROR(executor().CheckUsable());
     if (index < 0 || index >= std::ssize(tensors)) {
-      return absl::InvalidArgumentError(absl::StrCat("the plan has no tensor number ", index));
+      return Invalid("the plan has no tensor number ", index);
     }
     const proto::Tensor& tensor = Message(index);
     if (IsInput(tensor)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(tensor.name()), " is an input, whose memory a step reuses"));
+      return Invalid(Quoted(tensor.name()), " is an input, whose memory a step reuses");
     }
     if (IsOutput(tensor) && !has_stepped) {
       return absl::FailedPreconditionError(

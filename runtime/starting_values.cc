@@ -8,6 +8,7 @@
 #include "runtime/launch/job.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -67,14 +68,13 @@ absl::Status ReviewRest(const plan::Plan& plan, const SessionOptions& options,
     }
   }
   if (!missing.empty() && WeightsPaths(options).empty()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the model holds no values for ", ListSome(missing), "; give them with --weights"));
+    return Invalid("the model holds no values for ", ListSome(missing),
+                   "; give them with --weights");
   }
   if (!missing.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(weights.SayLacking(missing),
-                     ", for which the model holds no values either; add them to the --weights "
-                     "file, use --rename-weights, or compile with --init"));
+    return Invalid(weights.SayLacking(missing),
+                   ", for which the model holds no values either; add them to the --weights "
+                   "file, use --rename-weights, or compile with --init");
   }
   if (!chosen.empty()) {
     start.notes.push_back(absl::StrCat("the model holds no values for ", ListSome(chosen),
@@ -106,11 +106,7 @@ absl::StatusOr<StartingValues> FindStartingValues(const plan::Plan& plan,
     if (start.initializers[i] != nullptr || IsInput(tensor) || IsOutput(tensor)) continue;
     auto initializer = InitializerFromSource(SpecOf(plan, tensor), tensor.source(), options.seed,
                                              options.plan_folder);
-    if (!initializer.ok()) {
-      return absl::Status(initializer.status().code(),
-                          absl::StrCat("cannot load ", Quoted(tensor.name()), ": ",
-                                       initializer.status().message()));
-    }
+    ABSL_RETURN_IF_ERROR(Within(initializer.status(), "cannot load ", Quoted(tensor.name())));
     start.initializers[i] = *std::move(initializer);
   }
   return start;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/float_conversion.h"
 #include "runtime/weights_renaming.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -16,11 +17,10 @@ namespace {
 absl::StatusOr<TensorView> ViewFor(const TensorSpec& tensor, const StoredWeight& weight) {
   ABSL_ASSIGN_OR_RETURN(TensorView stored, weight.file->Get(weight.name));
   if (stored.shape == tensor.shape && LoadsAs(stored.type, tensor.type)) return stored;
-  return absl::InvalidArgumentError(
-      absl::StrCat(weight.Where(), " is ", TypeName(stored.type, stored.shape),
-                   ", but the plan needs ", TypeName(tensor.type, tensor.shape),
-                   weight.name == tensor.name ? "" : " for " + Quoted(tensor.name),
-                   "; convert it, or use the weights of this model"));
+  return Invalid(weight.Where(), " is ", TypeName(stored.type, stored.shape),
+                 ", but the plan needs ", TypeName(tensor.type, tensor.shape),
+                 weight.name == tensor.name ? "" : " for " + Quoted(tensor.name),
+                 "; convert it, or use the weights of this model");
 }
 
 bool AgreeIn(const std::optional<Region>& part, const TensorView& a, const TensorView& b) {
@@ -91,9 +91,8 @@ absl::StatusOr<std::shared_ptr<const Initializer>> GivenWeights::Claim(
     first.file->mapping().Release(stored.bytes);
     copy.file->mapping().Release(other.bytes);
     if (agree) continue;
-    return absl::InvalidArgumentError(absl::StrCat(copy.Where(), " differs from ",
-                                                   Quoted(first.name),
-                                                   ", but the model ties them; keep only one"));
+    return Invalid(copy.Where(), " differs from ", Quoted(first.name),
+                   ", but the model ties them; keep only one");
   }
   if (stored.type != tensor.type) {
     (tensor.type == proto::F32 ? widened_ : rounded_).push_back(tensor.name);
@@ -113,11 +112,10 @@ absl::StatusOr<std::vector<std::string>> GivenWeights::Review() const {
       if (!claimed_.contains(name)) excess.push_back(name);
     }
     if (excess.size() == source.tensors.size()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(source.path), " matches no parameter of the plan: it has ",
-                       excess.empty() ? "no tensors" : ListSome(excess), ", and the plan has ",
-                       model_names_.empty() ? "no parameters" : ListSome(model_names_),
-                       "; use the model's own names, or --rename-weights"));
+      return Invalid(Quoted(source.path), " matches no parameter of the plan: it has ",
+                     excess.empty() ? "no tensors" : ListSome(excess), ", and the plan has ",
+                     model_names_.empty() ? "no parameters" : ListSome(model_names_),
+                     "; use the model's own names, or --rename-weights");
     }
     if (excess.empty()) continue;
     warnings.push_back(absl::StrCat(Quoted(source.path), " has ", ListSome(excess),

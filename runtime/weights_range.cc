@@ -4,6 +4,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/range_fingerprint.h"
@@ -14,8 +15,8 @@ namespace {
 absl::StatusOr<MappedFile> OpenAt(const std::string& path, const proto::FileRange& range,
                                   int64_t bytes) {
   const auto stale = [](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        parts..., "; recompile the plan, or give the values that you mean with --weights"));
+    return Invalid(parts...,
+                   "; recompile the plan, or give the values that you mean with --weights");
   };
   ABSL_ASSIGN_OR_RETURN(MappedFile file, MappedFile::Open(path));
   const int64_t size = std::ssize(file.contents());

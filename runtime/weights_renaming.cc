@@ -10,6 +10,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::runtime {
@@ -27,7 +28,7 @@ struct Rule {
 
   template <typename... Parts>
   absl::Status Error(const Parts&... parts) const {
-    return absl::InvalidArgumentError(absl::StrCat("--rename-weights ", Quoted(text), parts...));
+    return Invalid("--rename-weights ", Quoted(text), parts...);
   }
 
   std::optional<std::string> Apply(std::string_view name) const {
@@ -72,9 +73,8 @@ absl::Status Rename(absl::Span<Rule> rules, const std::set<std::string>& model_n
       name = *std::move(result);
     }
     if (const auto [place, is_new] = renamed.try_emplace(name, weight); !is_new) {
-      return absl::InvalidArgumentError(absl::StrCat("after --rename-weights, both ",
-                                                     place->second.Where(), " and ", weight.Where(),
-                                                     " are named ", Quoted(name)));
+      return Invalid("after --rename-weights, both ", place->second.Where(), " and ",
+                     weight.Where(), " are named ", Quoted(name));
     }
   }
   source.tensors = std::move(renamed);

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "nlohmann/json.hpp"
+#include "support/errors.h"
 #include "support/file_limit.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
@@ -47,7 +48,7 @@ absl::Status AddFile(const std::string& path, WeightsSource& source) {
 
 absl::Status AddShards(const std::filesystem::path& index_path, WeightsSource& source) {
   const auto invalid = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(absl::StrCat(Quoted(index_path.string()), parts...));
+    return Invalid(Quoted(index_path.string()), parts...);
   };
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFileWithin(index_path, kIndexLimit));
   ABSL_RETURN_IF_ERROR(RefuseLfsPointer(index_path.native(), text));
@@ -93,16 +94,14 @@ absl::StatusOr<WeightsSource> WeightsSource::Open(const std::string& path) {
   } else if (HasEntry(folder / kIndexFile)) {
     ABSL_RETURN_IF_ERROR(AddShards(folder / kIndexFile, source));
   } else if (std::filesystem::exists(folder / "checkpoint.json", ignored)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(path),
-                     " is a checkpoint; give it to --resume, or for its weights alone, give "
-                     "--weights what `apcc checkpoint merge` makes of it"));
+    return Invalid(Quoted(path),
+                   " is a checkpoint; give it to --resume, or for its weights alone, give "
+                   "--weights what `apcc checkpoint merge` makes of it");
   } else if (HasEntry(folder / "pytorch_model.bin") ||
              HasEntry(folder / "pytorch_model.bin.index.json")) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the folder ", Quoted(path),
-                     " has its weights only as a PyTorch pickle, which only Python can read; load "
-                     "the model with transformers, and write it again with save_pretrained"));
+    return Invalid("the folder ", Quoted(path),
+                   " has its weights only as a PyTorch pickle, which only Python can read; load "
+                   "the model with transformers, and write it again with save_pretrained");
   } else {
     return absl::NotFoundError(absl::StrCat("the folder ", Quoted(path), " has neither ",
                                             kSingleFile, " nor ", kIndexFile,

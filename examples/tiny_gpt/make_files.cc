@@ -11,9 +11,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "examples/tiny_gpt/model.h"
 #include "runtime/safetensors.h"
+#include "support/errors.h"
 #include "support/proto_file/proto_file.h"
 
 namespace apcc::tiny_gpt {
@@ -60,7 +60,7 @@ absl::Status MakeFiles(const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {
-    return absl::InvalidArgumentError(absl::StrCat(folder.string(), ": ", error.message()));
+    return Invalid(folder.string(), ": ", error.message());
   }
   ABSL_RETURN_IF_ERROR(WriteProtoFile(folder / "model.textproto", BuildModel()));
   const std::vector<int64_t> x = Windows(0);
@@ -75,7 +75,7 @@ absl::Status MakeFiles(const std::filesystem::path& folder) {
 int main(int argc, char** argv) {
   const absl::Status status = argc == 2 && argv[1][0] != '-'
                                   ? apcc::tiny_gpt::MakeFiles(argv[1])
-                                  : absl::InvalidArgumentError("usage: make_files FOLDER");
+                                  : apcc::Invalid("usage: make_files FOLDER");
   if (status.ok()) return 0;
   std::cerr << status.message() << '\n';
   return 2;

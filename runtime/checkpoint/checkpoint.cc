@@ -7,6 +7,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "runtime/safetensors.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/home_folder.h"
 #include "support/names/names.h"
@@ -26,8 +27,8 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder) {
     }
     absl::StatusOr<MappedFile> mapped = MappedFile::Open(checkpoint.PathOf(file));
     if (absl::IsNotFound(mapped.status())) {
-      return absl::InvalidArgumentError(absl::StrCat("the shard ", Quoted(checkpoint.PathOf(file)),
-                                                     " is missing; restore it from a copy"));
+      return Invalid("the shard ", Quoted(checkpoint.PathOf(file)),
+                     " is missing; restore it from a copy");
     }
     ABSL_RETURN_IF_ERROR(mapped.status());
     if (std::ssize(mapped->contents()) != file.bytes()) {
@@ -73,8 +74,8 @@ std::string Checkpoint::PathOf(const proto::ShardFile& file) const {
 }
 
 absl::Status Checkpoint::Damaged(const proto::ShardFile& file, std::string_view how) const {
-  return absl::InvalidArgumentError(absl::StrCat("the shard ", Quoted(PathOf(file)),
-                                                 " is damaged: ", how, "; restore it from a copy"));
+  return Invalid("the shard ", Quoted(PathOf(file)), " is damaged: ", how,
+                 "; restore it from a copy");
 }
 
 absl::StatusOr<std::string> Checkpoint::ReadPart(const proto::StoredTensor& tensor,

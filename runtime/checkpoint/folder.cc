@@ -19,6 +19,7 @@
 #include "absl/strings/strip.h"
 #include "runtime/checkpoint/index.h"
 #include "runtime/checkpoint/notes.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::checkpoint {
@@ -95,8 +96,7 @@ absl::StatusOr<Folder> Folder::Open(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(launch::Descriptor lock, OpenFolder(path));
   // Any other failure means a file system without locks.
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("another run is saving to ", Quoted(path), "; choose another folder"));
+    return Invalid("another run is saving to ", Quoted(path), "; choose another folder");
   }
   Folder folder(path, std::move(lock));
   const absl::StatusOr<proto::Checkpoint> index = ReadIndex(path);

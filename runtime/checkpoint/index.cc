@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
@@ -157,7 +158,7 @@ absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {
   ABSL_RETURN_IF_ERROR(status);
   const std::string fault = FindFault(index);
   if (fault.empty()) return index;
-  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is damaged: ", fault));
+  return Invalid(Quoted(path), " is damaged: ", fault);
 }
 
 absl::Status WriteIndex(const std::string& folder, proto::Checkpoint index) {

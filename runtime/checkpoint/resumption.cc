@@ -14,6 +14,7 @@
 #include "runtime/load_task.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/rounding.h"
 
@@ -125,8 +126,8 @@ absl::Status Resumption::ReadLearningRate() {
   double replaced = 0;
   if (!absl::SimpleAtod(words.first, &given) || !absl::SimpleAtod(words.second, &replaced) ||
       given < 0 || !std::isfinite(given)) {
-    return absl::InvalidArgumentError(absl::StrCat("the file ", kLrNoteName, " of ", Quoted(folder),
-                                                   " is damaged; restore it, or delete it"));
+    return Invalid("the file ", kLrNoteName, " of ", Quoted(folder),
+                   " is damaged; restore it, or delete it");
   }
   if (replaced == *own) {
     lr_ = given;
@@ -141,9 +142,8 @@ absl::Status Resumption::ReadLearningRate() {
 absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
   const auto& saved = checkpoint_.index().tensors();
   const auto another_model = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(checkpoint_.folder()), " is a checkpoint of another model: ", parts...,
-                     ". To start from some of its weights, merge it and give that to --weights"));
+    return Invalid(Quoted(checkpoint_.folder()), " is a checkpoint of another model: ", parts...,
+                   ". To start from some of its weights, merge it and give that to --weights");
   };
   std::map<std::string_view, int> unclaimed;
   for (int i = 0; i < saved.size(); ++i) unclaimed[saved[i].name()] = i;

@@ -3,9 +3,9 @@
 #include <filesystem>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "runtime/checkpoint/notes.h"
+#include "support/errors.h"
 #include "support/file.h"
 
 namespace apcc::checkpoint {
@@ -26,10 +26,8 @@ absl::Status Saver::Save(const runtime::Session& session, const Position& positi
   ReportProgress();
   const absl::Status status = Write(session, position);
   if (folder_) folder_->Sweep();
-  if (status.ok()) return absl::OkStatus();
-  return {status.code(),
-          absl::StrCat("cannot save after ", position.step,
-                       position.step == 1 ? " step: " : " steps: ", status.message())};
+  return Within(status, "cannot save after ", position.step,
+                position.step == 1 ? " step" : " steps");
 }
 
 absl::Status Saver::CheckAllCanWrite() const {
@@ -37,8 +35,7 @@ absl::Status Saver::CheckAllCanWrite() const {
   const absl::Status status = CheckWritable(std::filesystem::path(path_) / name /
                                             ShardName(job_ == nullptr ? 0 : job_->rank()));
   if (absl::IsNotFound(status)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(status.message(), "; --save needs a folder that all ranks share"));
+    return Invalid(status.message(), "; --save needs a folder that all ranks share");
   }
   ABSL_RETURN_IF_ERROR(status);
   return job_ == nullptr ? absl::OkStatus() : job_->peers.Gather("").status();

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "support/errors.h"
 
 namespace apcc::launch {
 namespace {
@@ -107,15 +108,14 @@ absl::Status Failed(absl::Span<const std::pair<int64_t, Failure>> failures, cons
   }
   if (names_ranks || std::ssize(ranks) == size) return status;
   std::ranges::sort(ranks);
-  return {status.code(), absl::StrCat(Who(ranks, all), ": ", status.message())};
+  return Within(status, Who(ranks, all));
 }
 
 absl::Status CheckEqual(const std::string& what, absl::Span<const std::string> values) {
   RanksByText groups;
   for (int64_t rank = 0; rank < std::ssize(values); ++rank) groups[values[rank]].push_back(rank);
   if (groups.size() == 1) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the ranks disagree on ", what, ": ", ListGroups(groups, "has", "have")));
+  return Invalid("the ranks disagree on ", what, ": ", ListGroups(groups, "has", "have"));
 }
 
 }  // namespace apcc::launch

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "ir/layout/mesh.h"
 #include "runtime/launch/socket.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::launch {
@@ -45,9 +46,8 @@ class Variables {
   int64_t Number(std::string_view name, int64_t least, int64_t most) {
     int64_t number = 0;
     if (absl::SimpleAtoi(Text(name), &number) && number >= least && number <= most) return number;
-    status_.Update(absl::InvalidArgumentError(
-        absl::StrCat("the environment variable ", name, " is ", Quoted(Text(name)),
-                     ", but must be a number from ", least, " to ", most)));
+    status_.Update(Invalid("the environment variable ", name, " is ", Quoted(Text(name)),
+                           ", but must be a number from ", least, " to ", most));
     return least;
   }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/launch/role.h"
 #include "runtime/launch/socket.h"
+#include "support/errors.h"
 
 namespace apcc::launch {
 namespace {
@@ -40,7 +41,7 @@ class Caller {
       } else if (message->kind == Kind::kWelcome) {
         return MakeMember(std::move(connection), message->body, shared_);
       } else {
-        return absl::InvalidArgumentError(absl::StrCat("cannot join the job: ", message->body));
+        return Invalid("cannot join the job: ", message->body);
       }
     }
     return nullptr;

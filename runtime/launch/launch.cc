@@ -17,6 +17,7 @@
 #include "runtime/launch/signals.h"
 #include "runtime/launch/spawn.h"
 #include "runtime/launch/watchdog.h"
+#include "support/errors.h"
 #include "support/exit_status.h"
 #include "support/file.h"
 
@@ -64,11 +65,11 @@ absl::StatusOr<mpi::Job*> JoinMpi(Identity& identity) {
   CatchSignals();
   if (identity.size == 0) identity.size = job->size();
   if (job->rank() == identity.rank && job->size() == identity.size) return job;
-  return absl::InvalidArgumentError(absl::StrCat(
+  return Invalid(
       NameOf(identity.launcher), " started this process as rank ", identity.rank, " of ",
       identity.size, ", but MPI takes it for rank ", job->rank(), " of ", job->size(), "; ",
       identity.launcher == Launcher::kSrun ? "try srun --mpi=pmi2"
-                                           : "use the mpiexec that came with the MPI library"));
+                                           : "use the mpiexec that came with the MPI library");
 }
 
 // MPICH removes its shared memory only in MPI_Finalize, which a failed job never reaches.

@@ -13,6 +13,7 @@
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
 #include "runtime/launch/diagnosis.h"
+#include "support/errors.h"
 
 namespace apcc::launch {
 namespace {
@@ -66,9 +67,9 @@ absl::StatusOr<int> ChooseGpu(const Job& job, BytesOfRank bytes_of) {
   const std::string name =
       absl::StrCat("the GPU at ", gpu.pci_address, " on ", HostName(), " (", gpu.name, ")");
   if (ranks.size() > 1 && !job.shares_gpus) {
-    return job.FailAll(absl::InvalidArgumentError(absl::StrCat(
+    return job.FailAll(Invalid(
         RankList(ranks), " would all use ", name,
-        "; start one rank per GPU, or pass --share-gpus to check a plan at the cost of speed")));
+        "; start one rank per GPU, or pass --share-gpus to check a plan at the cost of speed"));
   }
   if (const double bytes = TotalBytes(ranks, bytes_of); bytes > gpu.free_bytes) {
     return job.FailAll(absl::ResourceExhaustedError(absl::StrFormat(

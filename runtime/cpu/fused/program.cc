@@ -12,13 +12,13 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
 #include "runtime/cpu/fused/dataflow.h"
 #include "runtime/cpu/fused/space.h"
 #include "runtime/cpu/tile/tile_op.h"
+#include "support/errors.h"
 
 namespace apcc::cpu {
 namespace {
@@ -177,9 +177,8 @@ class Assembler {
       step.spec = op.spec;
       step.op = FindTileOp(op.spec, column_strides);
       if (step.op == nullptr) {
-        return absl::InvalidArgumentError(absl::StrCat(proto::ScalarFunction_Name(op.spec.function),
-                                                       " is not defined on ",
-                                                       TypeName(op.spec.type)));
+        return Invalid(proto::ScalarFunction_Name(op.spec.function), " is not defined on ",
+                       TypeName(op.spec.type));
       }
     }
     return steps;
