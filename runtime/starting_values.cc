@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/layout/region.h"
 #include "runtime/launch/job.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"

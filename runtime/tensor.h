@@ -37,12 +37,6 @@ struct Tensor {
   TensorView view() const { return {type, shape, bytes}; }
 };
 
-inline Region WholeRegion(const Shape& shape) {
-  Region region;
-  for (int64_t size : shape) region.push_back({Run{0, size}});
-  return region;
-}
-
 }  // namespace apcc::runtime
 
 #endif  // APCC_RUNTIME_TENSOR_H_

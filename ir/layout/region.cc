@@ -5,6 +5,12 @@
 namespace apcc {
 namespace {
 
+int64_t TotalLength(const std::vector<Run>& runs) {
+  int64_t length = 0;
+  for (const Run& run : runs) length += run.length;
+  return length;
+}
+
 std::vector<Run> LocalOverlapOfRuns(const std::vector<Run>& shard, const std::vector<Run>& other) {
   std::vector<Run> overlap;
   int64_t local_start = 0;
@@ -44,6 +50,13 @@ void Walk(absl::Span<const std::vector<Run>> dims, const int64_t* shape, int64_t
 
 }  // namespace
 
+Region WholeRegion(absl::Span<const int64_t> shape) {
+  Region region;
+  region.reserve(shape.size());
+  for (int64_t size : shape) region.push_back({Run{0, size}});
+  return region;
+}
+
 Region ShardRegion(const Sharding& sharding, const Coordinates& at) {
   Region region;
   region.reserve(sharding.dims.size());
@@ -51,13 +64,15 @@ Region ShardRegion(const Sharding& sharding, const Coordinates& at) {
   return region;
 }
 
+Shape RegionShape(const Region& region) {
+  Shape shape;
+  for (const std::vector<Run>& runs : region) shape.push_back(TotalLength(runs));
+  return shape;
+}
+
 int64_t RegionElements(const Region& region) {
   int64_t count = 1;
-  for (const std::vector<Run>& runs : region) {
-    int64_t size = 0;
-    for (const Run& run : runs) size += run.length;
-    count *= size;
-  }
+  for (const std::vector<Run>& runs : region) count *= TotalLength(runs);
   return count;
 }
 

@@ -15,8 +15,12 @@ namespace apcc {
 // For each dimension, ascending runs that do not overlap.
 using Region = std::vector<std::vector<Run>>;
 
+Region WholeRegion(absl::Span<const int64_t> shape);
 // The global indices of the shard at `at`.
 Region ShardRegion(const Sharding& sharding, const Coordinates& at);
+
+// The shape of the dense array that holds the region.
+Shape RegionShape(const Region& region);
 int64_t RegionElements(const Region& region);
 
 // The elements of `shard` that are also in `other`, as indices into the shard's own dense array.

@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/layout/region.h"
 #include "runtime/safetensors.h"
 #include "support/errors.h"
 #include "support/foreign_file.h"
@@ -56,14 +57,15 @@ absl::StatusOr<std::string> Checkpoint::Read(const proto::StoredTensor& tensor,
     const Region held = RegionOf(piece);
     const Region source = LocalOverlap(held, region);
     if (RegionElements(source) == 0) continue;
-    ABSL_ASSIGN_OR_RETURN(std::string part, ReadPart(tensor, piece, ShapeOf(held), source));
+    ABSL_ASSIGN_OR_RETURN(std::string part, ReadPart(tensor, piece, RegionShape(held), source));
     if (std::ssize(part) == total) return part;
     bytes.resize(total);
     const char* next = part.data();
-    ForEachStretch(LocalOverlap(region, held), ShapeOf(region), [&](int64_t first, int64_t count) {
-      std::copy_n(next, count * width, &bytes[first * width]);
-      next += count * width;
-    });
+    ForEachStretch(LocalOverlap(region, held), RegionShape(region),
+                   [&](int64_t first, int64_t count) {
+                     std::copy_n(next, count * width, &bytes[first * width]);
+                     next += count * width;
+                   });
   }
   bytes.resize(total);
   return bytes;
@@ -123,7 +125,7 @@ absl::StatusOr<int> Merge(const Checkpoint& checkpoint, const std::string& path,
     }
   }
   ABSL_RETURN_IF_ERROR(runtime::WriteSafetensors(path, specs, [&](int entry) {
-    return checkpoint.Read(*sources[entry], runtime::WholeRegion(specs[entry].shape));
+    return checkpoint.Read(*sources[entry], WholeRegion(specs[entry].shape));
   }));
   return specs.size();
 }

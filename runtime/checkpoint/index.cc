@@ -139,12 +139,6 @@ void SetRegion(const Region& region, proto::Piece& piece) {
   }
 }
 
-Shape ShapeOf(const Region& region) {
-  Shape shape;
-  for (const std::vector<Run>& runs : region) shape.push_back(RegionElements({runs}));
-  return shape;
-}
-
 absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(folder, FirstBytesOf(folder),
                                          "a checkpoint is a folder that `apcc run --save` wrote"));

@@ -23,8 +23,6 @@ bool IsWeight(const proto::StoredTensor& tensor);
 runtime::TensorSpec SpecOf(const proto::StoredTensor& tensor);
 Region RegionOf(const proto::Piece& piece);
 void SetRegion(const Region& region, proto::Piece& piece);
-// The shape of the dense array that holds the region.
-Shape ShapeOf(const Region& region);
 
 // Fails with NotFound if there is none, and with InvalidArgument if it is damaged or newer. Every
 // piece of the result lies within its tensor and its file.

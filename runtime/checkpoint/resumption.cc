@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "ir/layout/region.h"
 #include "runtime/checkpoint/notes.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
@@ -36,10 +37,10 @@ class RestoreTask final : public runtime::Task {
 
   absl::Status Issue(const runtime::Operands& operands, runtime::StreamHandle stream) override {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, checkpoint_.Read(tensor_, shard_));
-    const runtime::TensorSpec local{std::string(tensor_.name()), type_, ShapeOf(shard_)};
+    const runtime::TensorSpec local{std::string(tensor_.name()), type_, RegionShape(shard_)};
     auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
     return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
-                                 local, runtime::WholeRegion(local.shape), backend_)
+                                 local, WholeRegion(local.shape), backend_)
         ->Issue(operands, stream);
   }
 

@@ -10,6 +10,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/layout/region.h"
 #include "runtime/checkpoint/folder.h"
 #include "runtime/checkpoint/index.h"
 #include "runtime/safetensors.h"
@@ -86,7 +87,7 @@ absl::StatusOr<proto::Checkpoint> ShardFiles::Write(int64_t rank, const std::str
       continue;
     }
     SetRegion(region, *tensor.add_pieces());
-    specs.emplace_back(SpecOf(state_[i].description)).shape = ShapeOf(region);
+    specs.emplace_back(SpecOf(state_[i].description)).shape = RegionShape(region);
     written.push_back(i);
   }
   ABSL_RETURN_IF_ERROR(AddCounts(rank, source, part));
