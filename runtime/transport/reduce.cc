@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <type_traits>
 
-#include "absl/log/absl_log.h"
 #include "hwy/base.h"
+#include "runtime/cpu/tile/element.h"
 
 namespace apcc::runtime {
 namespace {
@@ -23,23 +22,15 @@ struct Arrays {
 struct Sum {
   template <typename T>
   static T Combine(T a, T b) {
-    if constexpr (std::is_integral_v<T>) {
-      using Wrapping = std::make_unsigned_t<T>;
-      return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
-    } else {
-      return a + b;
-    }
+    return static_cast<T>(static_cast<cpu::Wrapping<T>>(a) + static_cast<cpu::Wrapping<T>>(b));
   }
 };
 
 struct Max {
+  // Of two zeros, the earlier one's sign stays.
   template <typename T>
   static T Combine(T a, T b) {
-    if constexpr (std::is_integral_v<T>) {
-      return std::max(a, b);
-    } else {
-      return b > a || std::isnan(b) ? b : a;
-    }
+    return cpu::Maximum(b, a);
   }
 };
 
@@ -77,36 +68,15 @@ void ReduceArrays(ElementType type, proto::Reduction reduction,
                   absl::Span<const std::byte* const> sources,
                   absl::Span<std::byte* const> destinations, int64_t count) {
   const Arrays arrays{sources, destinations, count};
-  switch (type) {
-    case proto::F32:
-      return Reduce<float>(reduction, arrays);
-    case proto::F64:
-      return Reduce<double>(reduction, arrays);
-    case proto::F16:
-      return Reduce<hwy::float16_t, float>(reduction, arrays);
-    case proto::BF16:
-      return Reduce<hwy::bfloat16_t, float>(reduction, arrays);
-    case proto::I8:
-      return Reduce<int8_t>(reduction, arrays);
-    case proto::I16:
-      return Reduce<int16_t>(reduction, arrays);
-    case proto::I32:
-      return Reduce<int32_t>(reduction, arrays);
-    case proto::I64:
-      return Reduce<int64_t>(reduction, arrays);
-    case proto::U8:
-      return Reduce<uint8_t>(reduction, arrays);
-    case proto::U16:
-      return Reduce<uint16_t>(reduction, arrays);
-    case proto::U32:
-      return Reduce<uint32_t>(reduction, arrays);
-    case proto::U64:
-      return Reduce<uint64_t>(reduction, arrays);
-    case proto::BOOL:  // Both reductions are OR.
-      return Reduce<uint8_t>(proto::MAX, arrays);
-    default:
-      ABSL_LOG(FATAL) << "no such element type: " << type;
-  }
+  cpu::VisitType(type, [&]<typename T>() {
+    if constexpr (std::is_same_v<T, bool>) {
+      Reduce<uint8_t>(proto::MAX, arrays);  // Both reductions are OR.
+    } else if constexpr (cpu::kIsHalf<T>) {
+      Reduce<T, float>(reduction, arrays);
+    } else {
+      Reduce<T>(reduction, arrays);
+    }
+  });
 }
 
 }  // namespace apcc::runtime
