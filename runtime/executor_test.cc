@@ -19,24 +19,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsNan;
 
-plan::Instruction Add(const plan::View& a, const plan::View& b, const plan::View& sum,
-                      int stream = 0) {
-  using Kind = plan::Expression::Node::Kind;
-  const auto expression = std::make_shared<plan::Expression>();
-  expression->nodes = {{.input = 0},
-                       {.input = 1},
-                       {.kind = Kind::kFunction, .arguments = {0, 1}, .function = proto::ADD}};
-  expression->stores = {{.node = 2}};
-  return {plan::Fused{expression}, stream, {a, b}, {sum}};
-}
-
-plan::Instruction Signalling(int event, plan::Instruction instruction) {
-  instruction.signal = event;
-  return instruction;
-}
-
-plan::Instruction WaitFor(int event, int stream) { return {plan::Wait{event}, stream}; }
-
 // Two ranks double x, all-reduce that on the second stream, and add x: 5x. Returns how many steps
 // gave something else.
 int CountWrongSteps(std::optional<int> omitted_wait) {
@@ -109,9 +91,7 @@ TEST(ExecutorTest, AWaitMeansTheLatestEarlierSignalOfItsSlot) {
                           {.section = 1, .slot = 0}};
   const auto ranks = CreateLocalRanks(programs, {});
   ABSL_ASSERT_OK(ranks);
-  const auto list = CommandList::ForStep(ranks->front(), [](const Rank&, const plan::Load&) {
-    return absl::StatusOr<std::unique_ptr<Task>>();
-  });
+  const auto list = CommandList::ForStep(ranks->front(), NoLoads);
   ABSL_ASSERT_OK(list);
   std::vector<int64_t> waits;
   for (const Command& command : list->commands()) waits.push_back(command.wait_for.value_or(-1));

@@ -213,11 +213,9 @@ TEST_F(ControlPlaneTest, AnExecutorTellsWhereItWaitsAndEndsWithTheJob) {
   plan::Instruction sum = runtime::AllReduce(0, {0, 1}, runtime::AddBuffer(programs, 1));
   sum.name = "lonely";
   runtime::Append(programs[0], sum);
-  const auto no_loads = [](const runtime::Rank&, const plan::Load&) {
-    return absl::StatusOr<std::unique_ptr<runtime::Task>>();
-  };
-  const auto executor = runtime::Executor::Create(runtime::CreateLocalRanks(programs, {}).value(),
-                                                  no_loads, absl::Hours(1), planes_[0].get());
+  const auto executor =
+      runtime::Executor::Create(runtime::CreateLocalRanks(programs, {}).value(), runtime::NoLoads,
+                                absl::Hours(1), planes_[0].get());
   ABSL_ASSERT_OK(executor);
   EXPECT_THAT((*executor)->Step(),
               StatusIs(kLate, HasSubstr("rank 1 is stalled reading; rank 0 waits in step 0, at "

@@ -54,6 +54,23 @@ void AppendToAll(Programs& programs, const plan::Instruction& instruction) {
   for (plan::RankProgram& program : programs) Append(program, instruction);
 }
 
+plan::Instruction Add(const plan::View& a, const plan::View& b, const plan::View& sum, int stream) {
+  using Kind = plan::Expression::Node::Kind;
+  const auto expression = std::make_shared<plan::Expression>();
+  expression->nodes = {{.input = 0},
+                       {.input = 1},
+                       {.kind = Kind::kFunction, .arguments = {0, 1}, .function = proto::ADD}};
+  expression->stores = {{.node = 2}};
+  return {plan::Fused{expression}, stream, {a, b}, {sum}};
+}
+
+plan::Instruction Signalling(int event, plan::Instruction instruction) {
+  instruction.signal = event;
+  return instruction;
+}
+
+plan::Instruction WaitFor(int event, int stream) { return {plan::Wait{event}, stream}; }
+
 plan::Instruction AllReduce(int channel, std::vector<int64_t> group, const plan::View& view,
                             int stream) {
   return {plan::Collective{
@@ -75,12 +92,13 @@ plan::Instruction Exchange(int channel, const plan::View& from, std::vector<Mess
   return instruction;
 }
 
+absl::StatusOr<std::unique_ptr<Task>> NoLoads(const Rank& /*rank*/, const plan::Load& /*load*/) {
+  return absl::InternalError("nothing to load from");
+}
+
 std::unique_ptr<Executor> Start(absl::StatusOr<std::vector<Rank>> ranks, absl::Duration timeout) {
   ABSL_CHECK_OK(ranks);
-  const auto no_loads = [](const Rank&, const plan::Load&) {
-    return absl::StatusOr<std::unique_ptr<Task>>(absl::InternalError("nothing to load from"));
-  };
-  auto executor = Executor::Create(*std::move(ranks), no_loads, timeout);
+  auto executor = Executor::Create(*std::move(ranks), NoLoads, timeout);
   ABSL_CHECK_OK(executor);
   return *std::move(executor);
 }

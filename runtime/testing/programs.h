@@ -25,12 +25,19 @@ plan::View Part(plan::View view, int64_t offset, int64_t count);
 void Append(plan::RankProgram& program, plan::Instruction instruction);
 void AppendToAll(Programs& programs, const plan::Instruction& instruction);
 
+// Of f32.
+plan::Instruction Add(const plan::View& a, const plan::View& b, const plan::View& sum,
+                      int stream = 0);
+plan::Instruction Signalling(int event, plan::Instruction instruction);
+plan::Instruction WaitFor(int event, int stream);
 // Sums in place.
 plan::Instruction AllReduce(int channel, std::vector<int64_t> group, const plan::View& view,
                             int stream = 0);
 plan::Instruction Exchange(int channel, const plan::View& from, std::vector<Message> sends,
                            const plan::View& to, std::vector<Message> receives);
 
+// A LoadPreparer that always fails.
+absl::StatusOr<std::unique_ptr<Task>> NoLoads(const Rank& rank, const plan::Load& load);
 // The programs may have no Load.
 std::unique_ptr<Executor> Start(absl::StatusOr<std::vector<Rank>> ranks,
                                 absl::Duration timeout = absl::Seconds(30));

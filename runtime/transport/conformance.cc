@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <memory>
 #include <numeric>
 #include <utility>
 
@@ -523,21 +522,6 @@ TEST_P(TransportConformance, GroupsAndStreamsDoNotMix) {
   }
 }
 
-plan::Instruction Add(const plan::View& a, const plan::View& b, const plan::View& sum) {
-  using Kind = plan::Expression::Node::Kind;
-  const plan::Expression expression{
-      .nodes = {{.input = 0},
-                {.input = 1},
-                {.kind = Kind::kFunction, .arguments = {0, 1}, .function = proto::ADD}},
-      .stores = {{.node = 2}}};
-  return {plan::Fused{std::make_shared<plan::Expression>(expression)}, 0, {a, b}, {sum}};
-}
-
-plan::Instruction Signalling(int event, plan::Instruction instruction) {
-  instruction.signal = event;
-  return instruction;
-}
-
 // Stream 1 takes the maximum of 2x, while stream 0 takes that of x. Then stream 0 adds the two.
 TEST_P(TransportConformance, WaitsOrderKernelsAndCollectivesInEveryStep) {
   constexpr int64_t kCount = 1025;
@@ -548,11 +532,9 @@ TEST_P(TransportConformance, WaitsOrderKernelsAndCollectivesInEveryStep) {
   const plan::View y = AddBuffer(programs, kCount);
   const plan::View z = AddBuffer(programs, kCount);
   for (const plan::Instruction& instruction :
-       {Signalling(0, Add(x, x, y)),
-        {plan::Wait{0}, 1},
+       {Signalling(0, Add(x, x, y)), WaitFor(0, /*stream=*/1),
         Signalling(1, WithReduction(proto::MAX, AllReduce(0, Ascending(ranks), y, /*stream=*/1))),
-        WithReduction(proto::MAX, AllReduce(1, Ascending(ranks), x)),
-        {plan::Wait{1}, 0},
+        WithReduction(proto::MAX, AllReduce(1, Ascending(ranks), x)), WaitFor(1, /*stream=*/0),
         Add(x, y, z)}) {
     AppendToAll(programs, instruction);
   }
