@@ -9,6 +9,7 @@
 #include "ir/cluster/cpu_work.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
+#include "runtime/cpu/cache_line.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/cpu/tile/tile_op.h"
 #include "support/rounding.h"
@@ -39,7 +40,9 @@ struct Matrix {
 
 // The row stride for a matrix in scratch: an odd number of cache lines. Rows that lie a large power
 // of two apart evict each other, which halves the speed of a small product.
-inline int64_t Pitch(int64_t row_bytes) { return (DivideUp(row_bytes, 64) | 1) * 64; }
+inline int64_t Pitch(int64_t row_bytes) {
+  return (DivideUp(row_bytes, kCacheLine) | 1) * kCacheLine;
+}
 
 // The last two dimensions of a view, at the row-major index `batch` of the others.
 Matrix MatrixOf(const plan::View& view, const std::byte* data, int64_t batch);

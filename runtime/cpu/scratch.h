@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <utility>
 
-#include "support/rounding.h"
+#include "runtime/cpu/cache_line.h"
 
 namespace apcc::cpu {
 
 class ScratchLayout {
  public:
   // Returns the new part's offset. Parts share no cache line.
-  int64_t Add(int64_t bytes) { return std::exchange(bytes_, bytes_ + RoundUp(bytes, 64)); }
+  int64_t Add(int64_t bytes) { return std::exchange(bytes_, bytes_ + RoundUpToCacheLine(bytes)); }
   int64_t bytes() const { return bytes_; }
 
  private:

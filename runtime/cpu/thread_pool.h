@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "runtime/cpu/cache_line.h"
 #include "support/rounding.h"
 
 namespace apcc::cpu {
@@ -37,7 +38,7 @@ class ThreadPool {
   void Deal(int count, int64_t tasks, absl::FunctionRef<void(int thread, int64_t task)> run);
 
  private:
-  struct alignas(64) Worker {
+  struct alignas(kCacheLine) Worker {
     // Advances to start the worker on `task_`, or to end it if that is null.
     std::atomic<uint32_t> ticket = 0;
     std::thread thread;

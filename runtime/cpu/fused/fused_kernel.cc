@@ -14,6 +14,7 @@
 #include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
+#include "runtime/cpu/cache_line.h"
 #include "runtime/cpu/fused/dataflow.h"
 #include "runtime/cpu/fused/interpreter.h"
 #include "runtime/cpu/fused/program.h"

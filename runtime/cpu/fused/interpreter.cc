@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/cpu/cache_line.h"
 #include "runtime/cpu/fused/program.h"
 #include "runtime/cpu/fused/space.h"
 #include "runtime/cpu/thread_pool.h"

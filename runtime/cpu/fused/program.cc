@@ -15,6 +15,7 @@
 #include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "ir/plan/rank_program.h"
+#include "runtime/cpu/cache_line.h"
 #include "runtime/cpu/fused/dataflow.h"
 #include "runtime/cpu/fused/space.h"
 #include "runtime/cpu/tile/tile_op.h"

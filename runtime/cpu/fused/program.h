@@ -11,13 +11,8 @@
 #include "ir/plan/rank_program.h"
 #include "runtime/cpu/fused/space.h"
 #include "runtime/cpu/tile/tile_op.h"
-#include "support/rounding.h"
 
 namespace apcc::cpu {
-
-inline constexpr int64_t kCacheLine = 64;
-
-inline int64_t RoundUpToCacheLine(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
 
 struct TileProgram {
   // A tile at `offset` bytes from a base address. There is a base for each view, which follows the

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ir/layout/element_type.h"
+#include "runtime/cpu/cache_line.h"
 #include "runtime/cpu/kernel.h"
 #include "runtime/cpu/tile/tile_op.h"
 
