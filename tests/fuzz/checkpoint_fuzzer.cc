@@ -5,6 +5,7 @@
 #include "ir/plan/plan_file.h"
 #include "runtime/checkpoint/resumption.h"
 #include "support/proto_file/proto_file.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
@@ -28,6 +29,8 @@ std::string WithRightChecksum(std::string_view bytes) {
   return index.SerializeAsString();
 }
 
+}  // namespace
+
 void Try(std::string_view bytes) {
   static const auto& plan =
       *new plan::Plan(plan::LoadPlan("tests/compatibility/v1/mlp.plan").value());
@@ -42,13 +45,7 @@ void Try(std::string_view bytes) {
   if (Passes(resumption)) ExercisePlan(plan, {.resumption = &*resumption});
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   return apcc::fuzz::MutateFile<apcc::proto::Checkpoint>(data, size, room, seed);

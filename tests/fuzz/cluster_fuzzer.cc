@@ -5,11 +5,11 @@
 #include "compiler/estimate/estimate.h"
 #include "ir/plan/plan_file.h"
 #include "support/proto_file/proto_file.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
 
 namespace apcc::fuzz {
-namespace {
 
 void Try(std::string_view bytes) {
   static const auto& plan =
@@ -22,13 +22,7 @@ void Try(std::string_view bytes) {
   if (Passes(estimate)) CHECK(std::isfinite(estimate->step_seconds)) << message;
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   return apcc::fuzz::MutateFile<apcc::proto::Cluster>(data, size, room, seed);

@@ -1,12 +1,12 @@
 // Jobs, as binary, text and JSON, each compiled for one model.
 
 #include "compiler/job/job.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
 
 namespace apcc::fuzz {
-namespace {
 
 void Try(std::string_view bytes) {
   const absl::StatusOr<proto::Job> job = ReadJob(WriteScratch("job", bytes));
@@ -15,13 +15,7 @@ void Try(std::string_view bytes) {
   ExerciseJob(FixedModel(), *job);
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   return apcc::fuzz::MutateFile<apcc::proto::Job>(data, size, room, seed);

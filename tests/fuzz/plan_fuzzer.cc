@@ -6,6 +6,7 @@
 #include "apcc/commands.h"
 #include "ir/plan/plan_file.h"
 #include "ir/plan/plan_text.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutator.h"
 #include "tests/fuzz/scratch.h"
@@ -31,6 +32,8 @@ void Explain(const std::string& path, size_t way) {
   Passes(api::RunCommand(name, flags, printed, printed));
 }
 
+}  // namespace
+
 void Try(std::string_view bytes) {
   const std::string path = WriteScratch("plan", bytes);
   const absl::StatusOr<plan::Plan> plan = plan::ReadPlan(path);
@@ -44,13 +47,7 @@ void Try(std::string_view bytes) {
   if (std::ranges::none_of(plan->message().tensors(), reads_a_file)) ExercisePlan(*plan);
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
   return apcc::fuzz::MutateFile<apcc::proto::Plan>(data, size, room, seed);

@@ -16,20 +16,7 @@ struct Folder {
   std::string path = std::filesystem::temp_directory_path() / "apcc-fuzz-XXXXXX";
 };
 
-#if !__has_feature(address_sanitizer)
-// libFuzzer keeps only inputs that show it something new. A plain build has no coverage to show, so
-// there a new size counts.
-[[gnu::used, gnu::section("__libfuzzer_extra_counters")]] uint8_t sizes_seen[2048];
-#endif
-
 }  // namespace
-
-std::string_view BeginInput(const uint8_t* data, size_t size) {
-#if !__has_feature(address_sanitizer)
-  sizes_seen[size % std::size(sizes_seen)] = 1;
-#endif
-  return {reinterpret_cast<const char*>(data), size};
-}
 
 std::string ScratchPath(std::string_view name) {
   static const Folder folder;

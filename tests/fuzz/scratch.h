@@ -2,8 +2,6 @@
 #ifndef APCC_TESTS_FUZZ_SCRATCH_H_
 #define APCC_TESTS_FUZZ_SCRATCH_H_
 
-#include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,8 +9,6 @@
 #include "absl/status/statusor.h"
 
 namespace apcc::fuzz {
-
-std::string_view BeginInput(const uint8_t* data, size_t size);
 
 // In a folder that is this process's own, and goes when it ends.
 std::string ScratchPath(std::string_view name);

@@ -8,6 +8,7 @@
 #include "runtime/data.h"
 #include "runtime/weights.h"
 #include "support/fingerprint.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/scratch.h"
 
 namespace apcc::fuzz {
@@ -51,6 +52,8 @@ void TryIndex(std::string_view bytes) {
   TryWeights(folder);
 }
 
+}  // namespace
+
 void Try(std::string_view bytes) {
   const size_t end = bytes.find('\n');
   if (end == std::string_view::npos) return TryIndex(bytes);
@@ -64,10 +67,4 @@ void Try(std::string_view bytes) {
   TryWeights(path);
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}

@@ -13,6 +13,7 @@
 #include "support/names/name_family.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
+#include "tests/fuzz/entry.h"
 #include "tests/fuzz/scratch.h"
 
 namespace apcc::fuzz {
@@ -63,6 +64,8 @@ void TryFlags(std::string_view lines) {
     Passes(ValidateJob(message));
 }
 
+}  // namespace
+
 void Try(std::string_view bytes) {
   const auto [kind, text] = SplitWord(bytes);
   if (kind.starts_with("--")) return TryFlags(bytes);
@@ -75,10 +78,4 @@ void Try(std::string_view bytes) {
   if (kind == "einsum") Passes(ParseEinsum(text, {2, 3}));
 }
 
-}  // namespace
 }  // namespace apcc::fuzz
-
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  apcc::fuzz::Try(apcc::fuzz::BeginInput(data, size));
-  return 0;
-}
