@@ -39,7 +39,7 @@ const Function* FindFunction(const std::string& name) {
   return found == functions.end() ? nullptr : &found->second;
 }
 
-// Where each element of an output lies that a reduction maps points to. There may be no points.
+// Sets every element of a reduction's output, even if a reduced dimension is empty.
 void Clear(const Array& out, double value) {
   Shape shape = out.shape();
   for (size_t d = 0; d < shape.size(); ++d) {

@@ -1,8 +1,8 @@
 // A saved checkpoint, from which any region of any tensor can be read.
 //
 //   ABSL_ASSIGN_OR_RETURN(Checkpoint checkpoint, Checkpoint::Open("run1"));
-//   ABSL_ASSIGN_OR_RETURN(std::string rows, checkpoint.Read(checkpoint.index().tensors(0),
-//   region));
+//   ABSL_ASSIGN_OR_RETURN(std::string rows,
+//                         checkpoint.Read(checkpoint.index().tensors(0), region));
 #ifndef APCC_RUNTIME_CHECKPOINT_CHECKPOINT_H_
 #define APCC_RUNTIME_CHECKPOINT_CHECKPOINT_H_
 

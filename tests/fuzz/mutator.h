@@ -1,8 +1,8 @@
 // Mutates a file that holds a Protobuf message, mostly field by field. Changing bytes alone would
 // break the encoding far more often than it would reach the code behind the parser.
 //
-//   extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned
-//   seed) {
+//   extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room,
+//                                             unsigned seed) {
 //     return apcc::fuzz::MutateFile<apcc::proto::Job>(data, size, room, seed);
 //   }
 #ifndef APCC_TESTS_FUZZ_MUTATOR_H_

@@ -183,7 +183,7 @@ void ChooseTrainingOptions(Choices c, absl::Span<const Mesh> meshes, RandomCase&
   job.set_recompute(
       c.OneOf({proto::RECOMPUTE_NONE, proto::RECOMPUTE_NONE, proto::RECOMPUTE_FULL,
                proto::RECOMPUTE_FULL, proto::RECOMPUTE_SELECTIVE, proto::RECOMPUTE_AUTO}));
-  // From no new choice, so that a seed keeps its program.
+  // A draw here would shift the later ones, and so change the job of every seed.
   job.set_lean_recompute(job.shard_size() % 2 == 0);
   if (job.recompute() == proto::RECOMPUTE_AUTO) job.set_memory_bytes(int64_t{1024} << c.Below(8));
   ChooseModuleSettings(c, test.program, job);
