@@ -1,5 +1,6 @@
 #include "tests/fuzz/field_mutator.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>
@@ -61,9 +62,11 @@ void FieldMutator::Remember(const Field* field, std::string value) {
   if (value.size() > kLongestRemembered) return;
   std::vector<std::string>& values = remembered_[field];
   if (std::ranges::find(values, value) != values.end()) return;
-  if (values.size() < kRememberedPerField) values.emplace_back();
-  std::swap(values.back(), values[Below(values.size())]);
-  values.back() = std::move(value);
+  if (values.size() < kRememberedPerField) {
+    values.push_back(std::move(value));
+  } else {
+    values[Below(values.size())] = std::move(value);
+  }
 }
 
 bool FieldMutator::Rearrange(const Place& place) {
