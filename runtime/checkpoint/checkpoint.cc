@@ -6,7 +6,9 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "ir/layout/region.h"
 #include "runtime/safetensors.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/home_folder.h"
 #include "support/names/names.h"
@@ -26,8 +28,8 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const std::string& folder) {
     }
     absl::StatusOr<MappedFile> mapped = MappedFile::Open(checkpoint.PathOf(file));
     if (absl::IsNotFound(mapped.status())) {
-      return absl::InvalidArgumentError(absl::StrCat("the shard ", Quoted(checkpoint.PathOf(file)),
-                                                     " is missing; restore it from a copy"));
+      return Invalid("the shard ", Quoted(checkpoint.PathOf(file)),
+                     " is missing; restore it from a copy");
     }
     ABSL_RETURN_IF_ERROR(mapped.status());
     if (std::ssize(mapped->contents()) != file.bytes()) {
@@ -55,14 +57,15 @@ absl::StatusOr<std::string> Checkpoint::Read(const proto::StoredTensor& tensor,
     const Region held = RegionOf(piece);
     const Region source = LocalOverlap(held, region);
     if (RegionElements(source) == 0) continue;
-    ABSL_ASSIGN_OR_RETURN(std::string part, ReadPart(tensor, piece, ShapeOf(held), source));
+    ABSL_ASSIGN_OR_RETURN(std::string part, ReadPart(tensor, piece, RegionShape(held), source));
     if (std::ssize(part) == total) return part;
     bytes.resize(total);
     const char* next = part.data();
-    ForEachStretch(LocalOverlap(region, held), ShapeOf(region), [&](int64_t first, int64_t count) {
-      std::copy_n(next, count * width, &bytes[first * width]);
-      next += count * width;
-    });
+    ForEachStretch(LocalOverlap(region, held), RegionShape(region),
+                   [&](int64_t first, int64_t count) {
+                     std::copy_n(next, count * width, &bytes[first * width]);
+                     next += count * width;
+                   });
   }
   bytes.resize(total);
   return bytes;
@@ -73,8 +76,8 @@ std::string Checkpoint::PathOf(const proto::ShardFile& file) const {
 }
 
 absl::Status Checkpoint::Damaged(const proto::ShardFile& file, std::string_view how) const {
-  return absl::InvalidArgumentError(absl::StrCat("the shard ", Quoted(PathOf(file)),
-                                                 " is damaged: ", how, "; restore it from a copy"));
+  return Invalid("the shard ", Quoted(PathOf(file)), " is damaged: ", how,
+                 "; restore it from a copy");
 }
 
 absl::StatusOr<std::string> Checkpoint::ReadPart(const proto::StoredTensor& tensor,
@@ -122,7 +125,7 @@ absl::StatusOr<int> Merge(const Checkpoint& checkpoint, const std::string& path,
     }
   }
   ABSL_RETURN_IF_ERROR(runtime::WriteSafetensors(path, specs, [&](int entry) {
-    return checkpoint.Read(*sources[entry], runtime::WholeRegion(specs[entry].shape));
+    return checkpoint.Read(*sources[entry], WholeRegion(specs[entry].shape));
   }));
   return specs.size();
 }

@@ -8,6 +8,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/foreign_file.h"
 #include "support/names/names.h"
 #include "support/proto_file/proto_file.h"
@@ -138,12 +139,6 @@ void SetRegion(const Region& region, proto::Piece& piece) {
   }
 }
 
-Shape ShapeOf(const Region& region) {
-  Shape shape;
-  for (const std::vector<Run>& runs : region) shape.push_back(RegionElements({runs}));
-  return shape;
-}
-
 absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {
   ABSL_RETURN_IF_ERROR(RefuseForeignFile(folder, FirstBytesOf(folder),
                                          "a checkpoint is a folder that `apcc run --save` wrote"));
@@ -157,7 +152,7 @@ absl::StatusOr<proto::Checkpoint> ReadIndex(const std::string& folder) {
   ABSL_RETURN_IF_ERROR(status);
   const std::string fault = FindFault(index);
   if (fault.empty()) return index;
-  return absl::InvalidArgumentError(absl::StrCat(Quoted(path), " is damaged: ", fault));
+  return Invalid(Quoted(path), " is damaged: ", fault);
 }
 
 absl::Status WriteIndex(const std::string& folder, proto::Checkpoint index) {

@@ -8,12 +8,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "ir/layout/region.h"
 #include "runtime/checkpoint/notes.h"
 #include "runtime/float_conversion.h"
 #include "runtime/initializer.h"
 #include "runtime/load_task.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/weights.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/rounding.h"
 
@@ -35,10 +37,10 @@ class RestoreTask final : public runtime::Task {
 
   absl::Status Issue(const runtime::Operands& operands, runtime::StreamHandle stream) override {
     ABSL_ASSIGN_OR_RETURN(const std::string bytes, checkpoint_.Read(tensor_, shard_));
-    const runtime::TensorSpec local{std::string(tensor_.name()), type_, ShapeOf(shard_)};
+    const runtime::TensorSpec local{std::string(tensor_.name()), type_, RegionShape(shard_)};
     auto stored = runtime::StoredInitializer(tensor_.type(), bytes, nullptr);
     return runtime::MakeLoadTask(runtime::Converted(std::move(stored), tensor_.type(), type_),
-                                 local, runtime::WholeRegion(local.shape), backend_)
+                                 local, WholeRegion(local.shape), backend_)
         ->Issue(operands, stream);
   }
 
@@ -125,8 +127,8 @@ absl::Status Resumption::ReadLearningRate() {
   double replaced = 0;
   if (!absl::SimpleAtod(words.first, &given) || !absl::SimpleAtod(words.second, &replaced) ||
       given < 0 || !std::isfinite(given)) {
-    return absl::InvalidArgumentError(absl::StrCat("the file ", kLrNoteName, " of ", Quoted(folder),
-                                                   " is damaged; restore it, or delete it"));
+    return Invalid("the file ", kLrNoteName, " of ", Quoted(folder),
+                   " is damaged; restore it, or delete it");
   }
   if (replaced == *own) {
     lr_ = given;
@@ -141,9 +143,8 @@ absl::Status Resumption::ReadLearningRate() {
 absl::Status Resumption::MatchTensors(const std::vector<StateTensor>& state) {
   const auto& saved = checkpoint_.index().tensors();
   const auto another_model = [&](const auto&... parts) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(Quoted(checkpoint_.folder()), " is a checkpoint of another model: ", parts...,
-                     ". To start from some of its weights, merge it and give that to --weights"));
+    return Invalid(Quoted(checkpoint_.folder()), " is a checkpoint of another model: ", parts...,
+                   ". To start from some of its weights, merge it and give that to --weights");
   };
   std::map<std::string_view, int> unclaimed;
   for (int i = 0; i < saved.size(); ++i) unclaimed[saved[i].name()] = i;
