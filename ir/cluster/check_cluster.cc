@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "ir/cluster/cluster.h"
 #include "ir/cluster/cpu_costs.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -27,8 +28,7 @@ class Fields {
   void Keep(const absl::Status& complaint) const { status_.Update(complaint); }
   void Require(bool holds, std::string_view field, std::string_view demand) const {
     if (holds) return;
-    status_.Update(absl::InvalidArgumentError(
-        absl::StrCat("the cluster's ", path_, field, " must be ", demand)));
+    status_.Update(Invalid("the cluster's ", path_, field, " must be ", demand));
   }
   void Between(double value, double least, double most, std::string_view field) const {
     Require(value >= least && value <= most, field, absl::StrCat("between ", least, " and ", most));
@@ -90,9 +90,9 @@ void CheckDevice(const proto::Device& device, const Fields& fields) {
 
 absl::Status CheckCluster(const proto::Cluster& message) {
   if (message.format_version() > kClusterFormatVersion) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the cluster has format version ", message.format_version(),
-        ", but this apcc reads up to version ", kClusterFormatVersion, "; use a newer apcc"));
+    return Invalid("the cluster has format version ", message.format_version(),
+                   ", but this apcc reads up to version ", kClusterFormatVersion,
+                   "; use a newer apcc");
   }
   absl::Status status;
   const Fields fields(status);

@@ -6,6 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -15,8 +16,7 @@ constexpr int64_t kMostBytes = int64_t{1} << 62;
 
 absl::Status CheckRange(double value, double least, double most, std::string_view field) {
   if (value >= least && value <= most) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the cluster's cpu.", field, " must be between ", least, " and ", most));
+  return Invalid("the cluster's cpu.", field, " must be between ", least, " and ", most);
 }
 
 // How many threads take turns on a core.
@@ -39,7 +39,7 @@ absl::Status CheckCpu(const proto::Cpu& cpu) {
   ABSL_RETURN_IF_ERROR(check_count(cpu.threads(), 0, "threads"));
   ABSL_RETURN_IF_ERROR(CheckRange(static_cast<double>(cpu.cache_bytes()), 0, 1e12, "cache_bytes"));
   if (cpu.loads().empty()) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "the cluster's cpu has no loads; write it with `apcc calibrate`, or leave it out");
   }
   for (const proto::Cpu::Load& load : cpu.loads()) {
@@ -47,9 +47,8 @@ absl::Status CheckCpu(const proto::Cpu& cpu) {
     ABSL_RETURN_IF_ERROR(check_count(load.threads(), 1, "loads.threads"));
     for (const proto::Cpu::Cost& cost : load.costs()) {
       if (!FindCpuUnit(cost.of())) {
-        return absl::InvalidArgumentError(
-            absl::StrCat("the cluster's cpu has a cost of '", absl::CHexEscape(cost.of()),
-                         "', which is no unit of work; run `apcc calibrate` again"));
+        return Invalid("the cluster's cpu has a cost of '", absl::CHexEscape(cost.of()),
+                       "', which is no unit of work; run `apcc calibrate` again");
       }
       ABSL_RETURN_IF_ERROR(
           CheckRange(cost.seconds(), 0, 3600, absl::StrCat("cost of ", cost.of())));

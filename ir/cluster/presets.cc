@@ -15,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "ir/cluster/cluster.h"
 #include "proto/cluster.pb.h"
+#include "support/errors.h"
 #include "support/rounding.h"
 
 namespace apcc {
@@ -165,11 +166,10 @@ absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
   const std::string_view name = text.substr(0, text.find(':'));
   const auto* figures = std::ranges::find(kPresets, name, &PresetFigures::name);
   if (figures == kPresets.end()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "there is no cluster preset '", name, "'; give a Cluster file, or one of ",
-        absl::StrJoin(kPresets, ", ", [](std::string* out, const PresetFigures& preset) {
-          out->append(preset.name);
-        })));
+    return Invalid("there is no cluster preset '", name, "'; give a Cluster file, or one of ",
+                   absl::StrJoin(kPresets, ", ", [](std::string* out, const PresetFigures& preset) {
+                     out->append(preset.name);
+                   }));
   }
   int64_t per_node = std::clamp<int64_t>(
       ranks, 1, figures->architecture == nullptr ? Mesh::kMaxRanks : kGpusPerNode);
@@ -178,8 +178,8 @@ absl::StatusOr<Cluster> Cluster::Preset(std::string_view text, int64_t ranks) {
     const std::vector<std::string_view> sizes = absl::StrSplit(text.substr(name.size() + 1), 'x');
     if (sizes.size() != 2 || !absl::SimpleAtoi(sizes[0], &nodes) ||
         !absl::SimpleAtoi(sizes[1], &per_node)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "'", text, "' is not a cluster; write NAME:NODESxDEVICES, as in ", name, ":4x8"));
+      return Invalid("'", text, "' is not a cluster; write NAME:NODESxDEVICES, as in ", name,
+                     ":4x8");
     }
   }
   return Create(MessageOf(*figures, nodes, per_node));

@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "llvm/ADT/DenseMap.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -25,10 +26,7 @@ absl::Status Evaluate(Operation* op, Values& values) {
     result = absl::InternalError(
         absl::StrCat(op->getName().getStringRef().str(), " is not part of a global program"));
   }
-  if (!result.ok()) {
-    return {result.status().code(),
-            absl::StrCat("'", SourceNameOf(op->getLoc()).name, "': ", result.status().message())};
-  }
+  if (!result.ok()) return Within(result.status(), "'", SourceNameOf(op->getLoc()).name, "'");
   values[op->getResult(0)] = *std::move(result);
   return absl::OkStatus();
 }
@@ -37,8 +35,8 @@ absl::StatusOr<HostTensor> Find(const HostTensors& tensors, llvm::StringRef name
   const auto found = tensors.find(name.str());
   if (found == tensors.end() || found->second.type != ElementTypeOf(type) ||
       !llvm::equal(found->second.shape, type.getShape())) {
-    return absl::InvalidArgumentError(absl::StrCat("'", name.str(), "' must be given as ",
-                                                   TypeName(ElementTypeOf(type), type.getShape())));
+    return Invalid("'", name.str(), "' must be given as ",
+                   TypeName(ElementTypeOf(type), type.getShape()));
   }
   return found->second;
 }
@@ -87,14 +85,12 @@ absl::StatusOr<HostTensor> EvaluateConstant(Value value) {
   while (!pending.empty()) {
     Operation* op = pending.back().getDefiningOp();
     if (llvm::isa<InputOp, StateOp>(op)) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("it depends on '", op->getAttrOfType<mlir::StringAttr>("name").str(),
-                       "', which is not known at compile time"));
+      return Invalid("it depends on '", op->getAttrOfType<mlir::StringAttr>("name").str(),
+                     "', which is not known at compile time");
     }
     if (TypeOf(pending.back()).getNumElements() > kLargestConstant) {
-      return absl::InvalidArgumentError(absl::StrCat("it depends on '",
-                                                     SourceNameOf(op->getLoc()).name,
-                                                     "', which is too large to compute here"));
+      return Invalid("it depends on '", SourceNameOf(op->getLoc()).name,
+                     "', which is too large to compute here");
     }
     const size_t waiting = pending.size();
     for (Value operand : op->getOperands()) {
@@ -103,7 +99,7 @@ absl::StatusOr<HostTensor> EvaluateConstant(Value value) {
     if (pending.size() > waiting) continue;
     if (values.contains(pending.pop_back_val())) continue;
     if (const absl::Status status = Evaluate(op, values); !status.ok()) {
-      return absl::InvalidArgumentError(status.message());
+      return Invalid(status.message());
     }
   }
   return std::move(values[value]);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc {
 
@@ -67,8 +67,7 @@ absl::StatusOr<Mesh> MeshFromProto(const proto::Mesh& mesh) {
                                {mesh.strides().begin(), mesh.strides().end()});
   }
   if (mesh.first_rank() != 0 || !mesh.strides().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("mesh '", name, "': give either ranks, or first_rank and strides"));
+    return Invalid("mesh '", name, "': give either ranks, or first_rank and strides");
   }
   return Mesh::Create(std::move(name), std::move(axes), {mesh.ranks().begin(), mesh.ranks().end()});
 }
@@ -82,7 +81,7 @@ absl::StatusOr<Axes> AxesFromProto(const AxisRefProtos& axes, const Mesh& mesh) 
 
 absl::StatusOr<Factor> FactorFromProto(const proto::Factor& factor, const Mesh& mesh) {
   if (factor.size() < 0) {
-    return absl::InvalidArgumentError(absl::StrCat("a factor has size ", factor.size()));
+    return Invalid("a factor has size ", factor.size());
   }
   ABSL_ASSIGN_OR_RETURN(Axes axes, AxesFromProto(factor.axes(), mesh));
   return Factor{factor.size(), std::move(axes)};
@@ -91,7 +90,7 @@ absl::StatusOr<Factor> FactorFromProto(const proto::Factor& factor, const Mesh& 
 absl::StatusOr<Sharding> ShardingFromProto(const proto::Sharding& sharding,
                                            absl::Span<const Mesh> meshes) {
   if (sharding.mesh() < 0 || sharding.mesh() >= std::ssize(meshes)) {
-    return absl::InvalidArgumentError(absl::StrCat("there is no mesh number ", sharding.mesh()));
+    return Invalid("there is no mesh number ", sharding.mesh());
   }
   Sharding result{meshes[sharding.mesh()]};
   // Counts bytes of the widest type, so that no size derived from the shape can overflow.
@@ -101,7 +100,7 @@ absl::StatusOr<Sharding> ShardingFromProto(const proto::Sharding& sharding,
     for (const proto::Factor& factor : dim.factors()) {
       ABSL_ASSIGN_OR_RETURN(factors.emplace_back(), FactorFromProto(factor, result.mesh));
       if (__builtin_mul_overflow(bytes, std::max<int64_t>(factor.size(), 1), &bytes)) {
-        return absl::InvalidArgumentError("a tensor's size overflows 64 bits");
+        return Invalid("a tensor's size overflows 64 bits");
       }
     }
     result.dims.emplace_back(factors);

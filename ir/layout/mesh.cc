@@ -9,7 +9,7 @@
 #include "absl/log/check.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 
 namespace apcc {
 
@@ -25,8 +25,8 @@ struct Mesh::Data {
 namespace {
 
 template <typename... Parts>
-absl::Status Invalid(std::string_view mesh, const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat("mesh '", mesh, "': ", parts...));
+absl::Status InvalidMesh(std::string_view mesh, const Parts&... parts) {
+  return Invalid("mesh '", mesh, "': ", parts...);
 }
 
 bool IsAxisName(std::string_view name) {
@@ -37,21 +37,23 @@ bool IsAxisName(std::string_view name) {
 absl::StatusOr<int64_t> CheckedSize(std::string_view mesh, const std::vector<Mesh::Axis>& axes) {
   constexpr size_t kMaxAxes = 64;
   if (axes.size() > kMaxAxes) {
-    return Invalid(mesh, "it has more than the limit of ", kMaxAxes, " axes");
+    return InvalidMesh(mesh, "it has more than the limit of ", kMaxAxes, " axes");
   }
   int64_t size = 1;
   absl::flat_hash_set<std::string_view> names;
   for (const Mesh::Axis& axis : axes) {
     if (!IsAxisName(axis.name)) {
-      return Invalid(mesh, "'", axis.name,
-                     "' cannot name an axis; start with a letter, then use letters, digits or '_'");
+      return InvalidMesh(
+          mesh, "'", axis.name,
+          "' cannot name an axis; start with a letter, then use letters, digits or '_'");
     }
-    if (!names.insert(axis.name).second) return Invalid(mesh, "two axes are named ", axis.name);
+    if (!names.insert(axis.name).second) return InvalidMesh(mesh, "two axes are named ", axis.name);
     if (axis.size < 1) {
-      return Invalid(mesh, "axis ", axis.name, " has size ", axis.size, "; it must be at least 1");
+      return InvalidMesh(mesh, "axis ", axis.name, " has size ", axis.size,
+                         "; it must be at least 1");
     }
     if (axis.size > Mesh::kMaxRanks / size) {
-      return Invalid(mesh, "it has more than the limit of ", Mesh::kMaxRanks, " ranks");
+      return InvalidMesh(mesh, "it has more than the limit of ", Mesh::kMaxRanks, " ranks");
     }
     size *= axis.size;
   }
@@ -129,19 +131,20 @@ absl::StatusOr<Mesh> Mesh::Create(std::string name, std::vector<Axis> axes,
     std::iota(ranks.begin(), ranks.end(), 0);
   }
   if (std::ssize(ranks) != size) {
-    return Invalid(name, "its axes make ", size, " places, but it lists ", ranks.size(), " ranks");
+    return InvalidMesh(name, "its axes make ", size, " places, but it lists ", ranks.size(),
+                       " ranks");
   }
   auto data = std::make_shared<Data>();
   bool consecutive = true;
   for (int64_t i = 0; i < size; ++i) {
     if (ranks[i] < 0 || ranks[i] >= kMaxRanks) {
-      return Invalid(name, "rank ", ranks[i], " is not between 0 and ", kMaxRanks - 1);
+      return InvalidMesh(name, "rank ", ranks[i], " is not between 0 and ", kMaxRanks - 1);
     }
     consecutive = consecutive && ranks[i] == ranks[0] + i;
   }
   for (int64_t i = 0; i < size && !consecutive; ++i) {
     if (!data->positions.emplace(ranks[i], i).second) {
-      return Invalid(name, "rank ", ranks[i], " appears twice");
+      return InvalidMesh(name, "rank ", ranks[i], " appears twice");
     }
   }
   data->strides = FindStrides(axes, ranks);
@@ -158,11 +161,11 @@ absl::StatusOr<Mesh> Mesh::CreateStrided(std::string name, std::vector<Axis> axe
     for (const Axis& axis : axes) strides.push_back(step /= axis.size);
   }
   if (strides.size() != axes.size()) {
-    return Invalid(name, "it has ", axes.size(), " axes but ", strides.size(), " strides");
+    return InvalidMesh(name, "it has ", axes.size(), " axes but ", strides.size(), " strides");
   }
   auto too_far = [](int64_t value) { return value < -kMaxRanks || value > kMaxRanks; };
   if (too_far(first_rank) || std::ranges::any_of(strides, too_far)) {
-    return Invalid(name, "its ranks are not between 0 and ", kMaxRanks - 1);
+    return InvalidMesh(name, "its ranks are not between 0 and ", kMaxRanks - 1);
   }
   std::vector<int64_t> ranks = StridedRanks(axes, first_rank, strides);
   return Create(std::move(name), std::move(axes), std::move(ranks));

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "ir/layout/mesh.h"
+#include "support/errors.h"
 
 namespace apcc {
 
 absl::Status CheckMeshLimits(const google::protobuf::RepeatedPtrField<proto::Mesh>& meshes) {
   if (meshes.size() > kMaxMeshes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there are ", meshes.size(), " meshes, above the limit of ", kMaxMeshes));
+    return Invalid("there are ", meshes.size(), " meshes, above the limit of ", kMaxMeshes);
   }
   int64_t places = 0;
   for (const proto::Mesh& mesh : meshes) {
@@ -21,8 +20,8 @@ absl::Status CheckMeshLimits(const google::protobuf::RepeatedPtrField<proto::Mes
     places += size;
   }
   if (places <= kMaxMeshPlaces) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the meshes' sizes add up to ", places,
-                                                 " ranks, above the limit of ", kMaxMeshPlaces));
+  return Invalid("the meshes' sizes add up to ", places, " ranks, above the limit of ",
+                 kMaxMeshPlaces);
 }
 
 }  // namespace apcc

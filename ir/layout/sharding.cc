@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/rounding.h"
 
 namespace apcc {
@@ -256,18 +256,16 @@ absl::Status ValidateAxes(const Mesh& mesh, absl::Span<const AxisRef> axes) {
   for (size_t i = 0; i < axes.size(); ++i) {
     const AxisRef& ref = axes[i];
     if (ref.axis < 0 || ref.axis >= std::ssize(mesh.axes())) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("mesh '", mesh.name(), "' has no axis number ", ref.axis));
+      return Invalid("mesh '", mesh.name(), "' has no axis number ", ref.axis);
     }
     const Mesh::Axis& axis = mesh.axes()[ref.axis];
     if (ref.size < 2 || ref.stride < 1 || ref.size > axis.size || ref.stride > axis.size ||
         axis.size % (ref.size * ref.stride) != 0) {
-      return absl::InvalidArgumentError(absl::StrCat("axis ", axis.name, " of size ", axis.size,
-                                                     " has no part of size ", ref.size,
-                                                     " and stride ", ref.stride));
+      return Invalid("axis ", axis.name, " of size ", axis.size, " has no part of size ", ref.size,
+                     " and stride ", ref.stride);
     }
     if (AnyOverlap({ref}, axes.first(i))) {
-      return absl::InvalidArgumentError(absl::StrCat("axis ", axis.name, " is used twice"));
+      return Invalid("axis ", axis.name, " is used twice");
     }
   }
   return absl::OkStatus();
