@@ -1,4 +1,4 @@
-// The passes, in the order in which compiler/compile.cc runs them. tests/lit has examples of each.
+// The passes, in the order in which a compilation runs them. tests/lit has examples of each.
 include "mlir/Pass/PassBase.td"
 
 class ProgramPass<string name> : Pass<"apcc-" # name, "::apcc::ProgramOp">;
@@ -85,15 +85,6 @@ def PlaceStagesPass : ProgramPass<"place-stages"> {
   let options = [JobOption, ClusterOption];
 }
 
-def EvaluationPass : ProgramPass<"evaluation"> {
-  let summary = "Turns the forward pass of training into that of evaluation";
-  let description = [{
-    Runs on a copy of the program after `shard-weights`, so parameters are stored as in training.
-    Removes `dropout`, an attention's dropout, scaled random masks and all assignments, and takes
-    each `by_mode`'s second input. A remark names what still draws random numbers.
-  }];
-}
-
 def ShardWeightsPass : ProgramPass<"shard-weights"> {
   let summary = "Gives each parameter the layout in which it is stored";
   let description = [{
@@ -101,6 +92,15 @@ def ShardWeightsPass : ProgramPass<"shard-weights"> {
     Ops read a `working_copy` wherever they need another layout, type or mesh than the stored one.
   }];
   let options = [JobOption, Option<"node_size", "node-size", "int64_t", "1", "The ranks in a node">];
+}
+
+def EvaluationPass : ProgramPass<"evaluation"> {
+  let summary = "Turns the forward pass of training into that of evaluation";
+  let description = [{
+    Runs on a copy of the program after `shard-weights`, so parameters are stored as in training.
+    Removes `dropout`, an attention's dropout, scaled random masks and all assignments, and takes
+    each `by_mode`'s second input. A remark names what still draws random numbers.
+  }];
 }
 
 def AutodiffPass : ProgramPass<"autodiff"> {
@@ -183,11 +183,9 @@ def ReshardPass : ProgramPass<"reshard"> {
   let options = [ClusterOption];
 }
 
-def StartupPass : ProgramPass<"startup"> {
-  let summary = "Adds the start-up section";
-  let description = [{
-    A parameter or buffer that several ranks hold is broadcast, so that only one of them loads it.
-  }];
+def MergeAttentionPass : ProgramPass<"merge-attention"> {
+  let summary = "Puts an attention's gradients into one `attention_backward`";
+  let description = [{They then share the work of computing the scores again.}];
 }
 
 def BucketPass : ProgramPass<"bucket"> {
@@ -225,11 +223,6 @@ def RematerializePass : ProgramPass<"rematerialize"> {
   }];
 }
 
-def MergeAttentionPass : ProgramPass<"merge-attention"> {
-  let summary = "Puts an attention's gradients into one `attention_backward`";
-  let description = [{They then share the work of computing the scores again.}];
-}
-
 def ResolveViewsPass : ProgramPass<"resolve-views"> {
   let summary = "Inserts a copy wherever a kernel cannot read its operand through strides";
   let description = [{
@@ -250,6 +243,13 @@ def FusePass : ProgramPass<"fuse"> {
     of a larger fusion costs nothing there, and stays.
   }];
   let options = [Option<"merge", "merge", "bool", "true", "If false, each op is a fusion by itself">];
+}
+
+def StartupPass : ProgramPass<"startup"> {
+  let summary = "Adds the start-up section";
+  let description = [{
+    A parameter or buffer that several ranks hold is broadcast, so that only one of them loads it.
+  }];
 }
 
 def SchedulePass : ProgramPass<"schedule"> {

@@ -224,9 +224,9 @@ def StopGradientOp : Composite_Op<"stop_gradient", "$input"> {
   let arguments = (ins Tensor:$input);
 }
 
-#endif  // APCC_COMPUTATIONS_TD
-
 def ByModeOp : Composite_Op<"by_mode", "$training `or` $evaluation"> {
   let summary = "The first input in training, and the second in evaluation";
   let arguments = (ins Tensor:$training, Tensor:$evaluation);
 }
+
+#endif  // APCC_COMPUTATIONS_TD
