@@ -115,6 +115,15 @@ def Computation : OpInterface<"Computation"> {
         zero. In a sharded program it has the operand's layout.
       }], "::mlir::Value", "differentiate",
       (ins "::apcc::Builder&":$builder, "::mlir::Value":$gradient, "unsigned":$operand)>,
+    InterfaceMethod<[{
+        Hands `take` the gradient of each of `operands`, which ascend, before it builds the next.
+        An op overrides this if its gradients share work.
+      }], "void", "differentiateEach",
+      (ins "::apcc::Builder&":$builder, "::mlir::Value":$gradient,
+           "::llvm::ArrayRef<unsigned>":$operands,
+           "::llvm::function_ref<void(unsigned, ::mlir::Value)>":$take), [{}], [{
+        for (unsigned i : operands) take(i, $_op.differentiate(builder, gradient, i));
+      }]>,
     InterfaceMethod<"The FLOPs of matrix multiplication, over all ranks.",
       "double", "getMatmulFlops", (ins), [{}], [{ return 0; }]>,
     InterfaceMethod<[{

@@ -52,9 +52,13 @@ def SliceOp : Computation_Op<"slice", "$input `dim` $dim `from` $start", ["passe
   let arguments = (ins Tensor:$input, IntAttr:$dim, IntAttr:$start);
 }
 
-def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim"> {
+def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim", ["differentiateEach"]> {
   let summary = "Joins tensors along one dimension. With splats, it pads";
   let arguments = (ins Variadic<Tensor>:$inputs, IntAttr:$dim);
+  let extraClassDeclaration = [{
+    // Where each operand begins along `dim`, and then where the last one ends.
+    SmallVector<int64_t> getBounds();
+  }];
 }
 
 // Reduction.

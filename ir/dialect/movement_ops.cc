@@ -108,6 +108,11 @@ Value SliceOp::differentiate(Builder& builder, Value gradient, unsigned) {
 }
 bool SliceOp::passesPartialSums() { return true; }
 
+SmallVector<int64_t> ConcatOp::getBounds() {
+  SmallVector<int64_t> bounds = {0};
+  for (Value input : getInputs()) bounds.push_back(bounds.back() + ShapeOf(input)[getDim()]);
+  return bounds;
+}
 mlir::LogicalResult ConcatOp::verify() {
   int64_t size = 0;
   for (Value input : getInputs()) {
@@ -139,9 +144,16 @@ HostResult ConcatOp::evaluate(HostInputs inputs) {
   return result;
 }
 Value ConcatOp::differentiate(Builder& builder, Value gradient, unsigned operand) {
-  int64_t start = 0;
-  for (Value input : getInputs().take_front(operand)) start += ShapeOf(input)[getDim()];
-  return builder.Slice(gradient, getDim(), start, ShapeOf(getOperand(operand))[getDim()]);
+  Value part;
+  differentiateEach(builder, gradient, operand, [&](unsigned, Value slice) { part = slice; });
+  return part;
+}
+void ConcatOp::differentiateEach(Builder& builder, Value gradient, ArrayRef<unsigned> operands,
+                                 llvm::function_ref<void(unsigned, Value)> take) {
+  const SmallVector<int64_t> bounds = getBounds();
+  for (unsigned i : operands) {
+    take(i, builder.Slice(gradient, getDim(), bounds[i], bounds[i + 1] - bounds[i]));
+  }
 }
 
 }  // namespace apcc

@@ -117,6 +117,17 @@ StridedView ConcatTarget(ConcatOp op, unsigned operand) {
                          ShapeOf(op.getOperand(operand))[op.getDim()]));
 }
 
+std::vector<StridedView> ConcatTargets(ConcatOp op) {
+  const StridedView whole = StridedView::Dense(LocalCount(op));
+  const SmallVector<int64_t> bounds = op.getBounds();
+  std::vector<StridedView> targets;
+  targets.reserve(op.getNumOperands());
+  for (auto [start, end] : llvm::zip(bounds, llvm::drop_begin(bounds))) {
+    targets.push_back(Resolved(Window(whole, op, op.getDim(), start, end - start)));
+  }
+  return targets;
+}
+
 std::optional<std::array<MatmulView, 3>> FindMatmulViews(EinsumOp op) {
   auto term = [](llvm::StringRef labels, Value value) {
     return EinsumTerm{labels, LocalDims(value), ViewOf(value)};

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <optional>
+#include <vector>
 
 #include "ir/dialect/ops.h"
 #include "passes/fusion/matmul_views.h"
@@ -31,6 +32,8 @@ bool IsWholeBuffer(Value value);
 StridedView ReductionTarget(ReduceOp op);
 // The part of the concat's result that takes the operand.
 StridedView ConcatTarget(ConcatOp op, unsigned operand);
+// For each operand, the part of the concat's result that takes it.
+std::vector<StridedView> ConcatTargets(ConcatOp op);
 std::optional<std::array<MatmulView, 3>> FindMatmulViews(EinsumOp op);
 
 }  // namespace apcc
