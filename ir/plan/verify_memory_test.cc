@@ -90,7 +90,11 @@ TEST(VerifierTest, EveryPieceMustBeWritten) {
         if (i != skipped) b.Copy(in, t.Window(i * step, {3}, {stride}));
       }
       b.Copy(t, b.Output("out", "[3,3]"));
-      EXPECT_THAT(Verdict(b), HasSubstr(skipped == 3 ? "ok" : "'t' before it is written"));
+      if (skipped == 3) {
+        EXPECT_EQ(Verdict(b), "ok");
+      } else {
+        EXPECT_THAT(Verdict(b), HasSubstr("'t' before it is written"));
+      }
     }
   }
 }

@@ -3,7 +3,6 @@
 #include <array>
 #include <variant>
 
-#include "compiler/compile.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "ir/layout/layout_text.h"
@@ -101,7 +100,7 @@ TEST(CompletionTest, TheLastMatchWins) {
 
 TEST(AnnotationErrorsTest, NameTheCause) {
   auto error = [](const std::vector<std::string>& shards, std::string_view rest) {
-    return std::string(Compile(Product(4, 4, 4), MakeJob("a=2", shards, rest)).status().message());
+    return CompileError(Product(4, 4, 4), MakeJob("a=2", shards, rest));
   };
   EXPECT_THAT(error({"xx=a,_"}, ""), HasSubstr("did you mean 'x'"));
   EXPECT_THAT(error({"w=a"}, ""), HasSubstr("cannot shard 'w'"));
@@ -159,9 +158,7 @@ TEST(TrainingTest, AParameterWithAZeroGradientStillDecays) {
   absl::StatusOr<runtime::Session> session = runtime::Session::Create(plan);
   ASSERT_TRUE(session.ok() && session->Step({}).ok());
   for (const auto& [name, value] : {std::pair("unseen", 6), {"floored", 6}, {"frozen", 8}}) {
-    const runtime::Tensor weights = session->ReadTensor(name).value();
-    EXPECT_EQ(HostTensor::FromBytes(weights.type, weights.shape, weights.bytes).floats[0], value)
-        << name;
+    EXPECT_EQ(FloatsRead(session->ReadTensor(name))[0], value) << name;
   }
 }
 

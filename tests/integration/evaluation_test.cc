@@ -28,10 +28,6 @@ constexpr char kAdam[] = "optimizer { kind: ADAM lr: 0.1 }";
 
 using Layer = std::function<std::string(ProgramBuilder&, const std::string&)>;
 
-std::string Dropout(ProgramBuilder& b, const std::string& x, double ratio = 0.25) {
-  return b.Op("Dropout", {x, b.Scalar(ratio), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
-}
-
 // y = layer(2 x), and the loss is the mean of its squares.
 proto::Program Doubling(const Layer& layer) {
   ProgramBuilder b;
@@ -45,7 +41,7 @@ proto::Program Doubling(const Layer& layer) {
 proto::Program Mlp() {
   ProgramBuilder b;
   const std::string hidden = Linear(b, "up", b.Input("x", proto::F32, {6, 8}), 8, 10);
-  const std::string y = Linear(b, "down", Dropout(b, b.Op("Tanh", {hidden})), 10, 3);
+  const std::string y = Linear(b, "down", TrainingDropout(b, b.Op("Tanh", {hidden}), 0.25), 10, 3);
   b.Output(MeanSquare(b, y), "loss");
   b.Output(y, "y");
   return b.program();
@@ -73,14 +69,10 @@ runtime::Session Start(const plan::Plan& plan, bool evaluates = true) {
       .value();
 }
 
-std::vector<double> ValuesOf(const absl::StatusOr<runtime::Tensor>& tensor) {
-  return HostTensor::FromBytes(tensor.value().type, tensor->shape, tensor->bytes).floats;
-}
-
 std::vector<double> Evaluated(const plan::Plan& plan, std::string_view output) {
   runtime::Session session = Start(plan);
   ABSL_EXPECT_OK(session.Evaluate(Batch(1).views()));
-  return ValuesOf(session.ReadEvaluated(output));
+  return FloatsRead(session.ReadEvaluated(output));
 }
 
 std::string Draws(ProgramBuilder& b) { return b.Op("RandomUniform", {}, {{"shape", {6, 1}}}); }
@@ -103,8 +95,12 @@ std::string FilledWithZeros(ProgramBuilder& b, const std::string& x) {
 }
 
 TEST(EvaluationTest, EverySpellingOfDropoutIsOff) {
-  const Layer usual = [](ProgramBuilder& b, const std::string& x) { return Dropout(b, x); };
-  const Layer of_all = [](ProgramBuilder& b, const std::string& x) { return Dropout(b, x, 1); };
+  const Layer usual = [](ProgramBuilder& b, const std::string& x) {
+    return TrainingDropout(b, x, 0.25);
+  };
+  const Layer of_all = [](ProgramBuilder& b, const std::string& x) {
+    return TrainingDropout(b, x, 1);
+  };
   for (const Layer& layer :
        std::vector<Layer>{usual, of_all, ScaledBernoulli, RoundedDown, FilledWithZeros}) {
     const plan::Plan plan = MustCompile(Doubling(layer), MakeJob("dp=4", {"x=dp,_"}, kSgd));
@@ -155,14 +151,15 @@ TEST(EvaluationTest, ChangesNoBitOfTrainingAndAgreesWithTheProgramAlone) {
     ABSL_ASSERT_OK(session.Evaluate(Batch(-1).views()));
     ABSL_ASSERT_OK(alone.Step(Batch(-1).views()));
     // Only `session` trains.
-    EXPECT_EQ(ValuesOf(session.ReadEvaluated("y")) == ValuesOf(alone.ReadTensor("y")), step == 0);
+    EXPECT_EQ(FloatsRead(session.ReadEvaluated("y")) == FloatsRead(alone.ReadTensor("y")),
+              step == 0);
 
     ABSL_ASSERT_OK(plain.Step(Batch(step).views()));
     ABSL_ASSERT_OK(session.Step(Batch(step).views()));
     EXPECT_FALSE(session.ReadEvaluated("y").ok());
     ABSL_ASSERT_OK(session.Evaluate(Batch(5).views()));
     for (const char* name : {"loss", "up.weight", "down.bias", "up.bias:exp_avg"}) {
-      EXPECT_EQ(ValuesOf(session.ReadTensor(name)), ValuesOf(plain.ReadTensor(name))) << name;
+      EXPECT_EQ(FloatsRead(session.ReadTensor(name)), FloatsRead(plain.ReadTensor(name))) << name;
     }
   }
 }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "compiler/compile.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/integration/harness.h"
@@ -45,7 +44,7 @@ std::vector<std::string> TrainedUnder(const std::string& settings) {
 }
 
 std::string ErrorUnder(const std::string& settings) {
-  return std::string(Compile(ThreeLayers(), Training(settings)).status().message());
+  return CompileError(ThreeLayers(), Training(settings));
 }
 
 int64_t ProductsUnder(const std::string& settings) {

@@ -8,6 +8,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "compiler/compile.h"
 #include "google/protobuf/text_format.h"
@@ -53,6 +54,12 @@ plan::RankProgram MustSpecialize(const plan::Plan& plan, int64_t rank) {
   return Must(plan.Specialize(rank));
 }
 
+std::string CompileError(const proto::Program& program, const proto::Job& job) {
+  return std::string(Compile(program, job).status().message());
+}
+
+std::string NotesOf(const plan::Plan& plan) { return absl::StrJoin(plan.message().notes(), "\n"); }
+
 std::vector<uint32_t> TestSeeds(uint32_t count) {
   uint32_t first = 0;
   uint32_t end = count;
@@ -93,6 +100,11 @@ HostTensor Ramp(const Shape& shape) {
   return tensor;
 }
 
+std::vector<double> FloatsRead(const absl::StatusOr<runtime::Tensor>& tensor) {
+  CHECK_OK(tensor);
+  return HostTensor::FromBytes(tensor->type, tensor->shape, tensor->bytes).floats;
+}
+
 std::string Linear(ProgramBuilder& b, std::string_view name, const std::string& x, int64_t inputs,
                    int64_t outputs) {
   const auto scope = b.Module(name);
@@ -103,6 +115,14 @@ std::string Linear(ProgramBuilder& b, std::string_view name, const std::string& 
 
 std::string MeanSquare(ProgramBuilder& b, const std::string& x) {
   return b.Op("ReduceMean", {b.Op("Mul", {x, x})}, {{"keepdims", 0}});
+}
+
+std::string SumOfAll(ProgramBuilder& b, const std::string& x) {
+  return b.Op("ReduceSum", {x}, {{"keepdims", 0}});
+}
+
+std::string TrainingDropout(ProgramBuilder& b, const std::string& x, double ratio) {
+  return b.Op("Dropout", {x, b.Scalar(ratio), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
 }
 
 std::vector<plan::Instruction> StepOf(const plan::RankProgram& program) {

@@ -24,6 +24,11 @@ plan::Plan MustCompile(const proto::Program& program, const proto::Job& job);
 Estimate MustEstimate(const plan::Plan& plan, const EstimateOptions& options = {});
 plan::RankProgram MustSpecialize(const plan::Plan& plan, int64_t rank);
 
+// The message with which compiling fails, or "" if it does not.
+std::string CompileError(const proto::Program& program, const proto::Job& job);
+// A line for each.
+std::string NotesOf(const plan::Plan& plan);
+
 // So many from 0, or those of APCC_SEEDS=FIRST:END.
 std::vector<uint32_t> TestSeeds(uint32_t count);
 
@@ -38,11 +43,15 @@ NamedTensors ExpectMatchesOracle(const proto::Program& program, const proto::Job
 HostTensor Floats(const Shape& shape, std::vector<double> values);
 // 0, 1, 2...
 HostTensor Ramp(const Shape& shape);
+// The elements of a float tensor that a session gave. Ends the test program on an error.
+std::vector<double> FloatsRead(const absl::StatusOr<runtime::Tensor>& tensor);
 
 // x W + b, with parameters NAME.weight and NAME.bias.
 std::string Linear(ProgramBuilder& b, std::string_view name, const std::string& x, int64_t inputs,
                    int64_t outputs);
 std::string MeanSquare(ProgramBuilder& b, const std::string& x);
+std::string SumOfAll(ProgramBuilder& b, const std::string& x);
+std::string TrainingDropout(ProgramBuilder& b, const std::string& x, double ratio);
 
 // The instructions of one step, in order.
 std::vector<plan::Instruction> StepOf(const plan::RankProgram& program);

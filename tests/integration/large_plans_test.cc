@@ -4,7 +4,6 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "benchmarks/llama.h"
 #include "compiler/compile.h"
 #include "examples/tiny_gpt/model.h"
@@ -45,8 +44,6 @@ std::string Pipeline(std::string_view schedule, int virtual_stages, int microbat
                       " virtual_stages: ", virtual_stages,
                       " } microbatches { count: ", microbatches, " } ");
 }
-
-std::string Notes(const plan::Plan& plan) { return absl::StrJoin(plan.message().notes(), "\n"); }
 
 TEST(CompileOptionsTest, TwoThreadsAndNoVerifierGiveTheSamePlan) {
   const proto::Job job = GptJob("pp=2,dp=2,tp=2", 8, Pipeline("INTERLEAVED", 2, 4));
@@ -138,7 +135,7 @@ TEST(LargePlansTest, VirtualStagesRecomputeOnlyWhatTheirRanksLack) {
   job.set_memory_bytes(MustEstimate(MustCompile(model, job)).peak_memory_bytes - 1);
   const plan::Plan plan = MustCompile(model, job);
   EXPECT_TRUE(MustEstimate(plan).fits);
-  EXPECT_THAT(Notes(plan), HasSubstr("recomputes 1 of 8 blocks"));
+  EXPECT_THAT(NotesOf(plan), HasSubstr("recomputes 1 of 8 blocks"));
 }
 
 TEST(LargePlansTest, APipelineThatCannotFitHasEvenStages) {
@@ -148,7 +145,7 @@ TEST(LargePlansTest, APipelineThatCannotFitHasEvenStages) {
   job.set_memory_bytes(ample.peak_memory_bytes * 8 / 10);
   const plan::Plan tight = MustCompile(model, job);
   EXPECT_TRUE(MustEstimate(tight).fits);
-  EXPECT_THAT(Notes(tight), HasSubstr("To save memory, the slowest has"));
+  EXPECT_THAT(NotesOf(tight), HasSubstr("To save memory, the slowest has"));
   job.set_memory_bytes(ample.peak_memory_bytes / 10);
   EXPECT_EQ(MustEstimate(MustCompile(model, job)).step_seconds, ample.step_seconds);
 }

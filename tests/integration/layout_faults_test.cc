@@ -14,10 +14,6 @@ using ::testing::Each;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-std::string Total(ProgramBuilder& b, const std::string& x) {
-  return b.Op("ReduceSum", {x}, {{"keepdims", 0}});
-}
-
 runtime::Session StepOnce(const plan::Plan& plan, const NamedTensors& inputs, uint64_t seed = 0) {
   absl::StatusOr<runtime::Session> session = runtime::Session::Create(plan, {.seed = seed});
   CHECK_OK(session);
@@ -31,8 +27,7 @@ runtime::Session StepOnce(const plan::Plan& plan, const NamedTensors& inputs, ui
 }
 
 std::vector<double> ShardOf(const runtime::Session& session, std::string_view name, int64_t rank) {
-  const runtime::Tensor shard = session.ReadShard(name, rank).value();
-  return HostTensor::FromBytes(shard.type, shard.shape, shard.bytes).floats;
+  return FloatsRead(session.ReadShard(name, rank));
 }
 
 std::vector<double> MeanOverTwoRanks(int64_t rows) {
@@ -48,14 +43,14 @@ TEST(LayoutFaultsTest, MeanWithAnEmptyShard) { EXPECT_THAT(MeanOverTwoRanks(1), 
 
 TEST(LayoutFaultsTest, AConstantIsAddedToAPartialSumOnce) {
   ProgramBuilder b;
-  b.Output(b.Op("Add", {Total(b, b.Input("x", proto::F32, {10})), b.Scalar(10)}), "y");
+  b.Output(b.Op("Add", {SumOfAll(b, b.Input("x", proto::F32, {10})), b.Scalar(10)}), "y");
   auto outputs = ExpectMatchesOracle(b.program(), MakeJob("a=2", {"x=a"}), {{"x", Ramp({10})}});
   EXPECT_THAT(outputs["y"].floats, ElementsAre(55));
 }
 
 TEST(LayoutFaultsTest, ReluSeesTheWholeSum) {
   ProgramBuilder b;
-  b.Output(b.Op("Relu", {Total(b, b.Input("x", proto::F32, {2}))}), "y");
+  b.Output(b.Op("Relu", {SumOfAll(b, b.Input("x", proto::F32, {2}))}), "y");
   auto outputs =
       ExpectMatchesOracle(b.program(), MakeJob("a=2", {"x=a"}), {{"x", Floats({2}, {3, -5})}});
   EXPECT_THAT(outputs["y"].floats, ElementsAre(0));
@@ -67,7 +62,7 @@ TEST(LayoutFaultsTest, ARowParallelBiasAndItsGradientCountOnce) {
       b.Op("Gemm", {b.Input("x", proto::F32, {2, 4}), b.Parameter("w", {4, 3}, FillSource(1)),
                     b.Parameter("b", {3}, LiteralSource(FloatLiteral({3}, {1, 2, 3})))});
   b.Output(y, "y");
-  b.Output(Total(b, y), "loss");
+  b.Output(SumOfAll(b, y), "loss");
   const plan::Plan plan = MustCompile(
       b.program(),
       MakeJob("tp=2", {"x=_,tp", "w=tp,_"}, "optimizer { kind: SGD lr: 1 } keep_outputs: 'y'"));
@@ -141,14 +136,11 @@ TEST(LayoutFaultsTest, AReshardNeverHoldsTheWholeTensor) {
 
 TEST(LayoutFaultsTest, DropoutHasOneMaskInEveryLayout) {
   ProgramBuilder b;
-  b.Output(b.Op("Dropout", {b.Input("x", proto::F32, {8, 16}), b.Scalar(0.5),
-                            b.Constant(IntLiteral({}, {1}, proto::BOOL))}),
-           "y");
+  b.Output(TrainingDropout(b, b.Input("x", proto::F32, {8, 16}), 0.5), "y");
   auto mask = [&](const proto::Job& job, uint64_t seed) {
     const runtime::Session session = StepOnce(
         MustCompile(b.program(), job), {{"x", Floats({8, 16}, std::vector<double>(128, 1))}}, seed);
-    const runtime::Tensor y = session.ReadTensor("y").value();
-    return HostTensor::FromBytes(y.type, y.shape, y.bytes).floats;
+    return FloatsRead(session.ReadTensor("y"));
   };
   const std::vector<double> expected = mask(MakeJob("", {}), 7);
   const auto kept = std::ranges::count(expected, 2);

@@ -148,8 +148,7 @@ TEST(LoopRuntimeTest, TheOutsideSeesJoinedTensorsAndNothingIsAllocated) {
   for (double& value : expected) value *= 7;
   for (const auto& y : {session.ReadTensor("y"), session.ReadEvaluated("y")}) {
     EXPECT_THAT(y.value().shape, ElementsAre(11, 2));
-    EXPECT_THAT(HostTensor::FromBytes(y->type, y->shape, y->bytes).floats,
-                Pointwise(DoubleNear(0), expected));
+    EXPECT_THAT(FloatsRead(y), Pointwise(DoubleNear(0), expected));
   }
 }
 

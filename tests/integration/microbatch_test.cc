@@ -42,10 +42,6 @@ std::string Over(ProgramBuilder& b, const char* op, const std::string& x,
   return b.Op(op, {x, b.Ints(axes)}, {{"keepdims", keep}});
 }
 
-std::string Dropout(ProgramBuilder& b, const std::string& x) {
-  return b.Op("Dropout", {x, b.Scalar(0.5), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
-}
-
 // A program whose output `finish` makes from a layer's result y [batch, 4] and its input x.
 using Finish = std::function<std::string(ProgramBuilder&, const std::string&, const std::string&)>;
 proto::Program Layer(const Finish& finish, int64_t batch = kBatch) {
@@ -67,10 +63,6 @@ std::vector<std::string> InputsOf(const proto::Program& program, const proto::Jo
     }
   }
   return inputs;
-}
-
-std::string ErrorOf(const proto::Program& program, const proto::Job& job) {
-  return std::string(Compile(program, job).status().message());
 }
 
 // Its class weights are an input, and as many as its examples.
@@ -102,10 +94,9 @@ TEST_P(CountTest, TheMeanIsOverTheWholeBatchsLabels) {
 TEST_P(CountTest, DropoutMasksAreThoseOfTheWholeBatch) {
   for (const int64_t length : {3, 160}) {
     ProgramBuilder b;
-
-    std::string x = Dropout(b, b.Input("x", proto::F32, {length, kBatch, 4}));
-    x = Dropout(b, Linear(b, "fc", b.Op("Reshape", {x, b.Ints({-1, 4})}), 4, 4));
-    x = Dropout(b, b.Op("Transpose", {x}));
+    std::string x = TrainingDropout(b, b.Input("x", proto::F32, {length, kBatch, 4}), 0.5);
+    x = TrainingDropout(b, Linear(b, "fc", b.Op("Reshape", {x, b.Ints({-1, 4})}), 4, 4), 0.5);
+    x = TrainingDropout(b, b.Op("Transpose", {x}), 0.5);
     b.Output(MeanSquare(b, x));
     ExpectMatchesOracle(b.program(),
                         Training(GetParam(), {"x=_,dp,_"}, "inputs { pattern: 'x' dimension: 1 }"));
@@ -118,7 +109,7 @@ TEST_P(CountTest, FusedAttentionDropsTheSameWeights) {
   const std::string x = b.Input("x", proto::F32, {kBatch, kBatch, kBatch, 4});
   const std::string q = b.Op("MatMul", {x, b.Parameter("weight", {4, 4}, NormalSource(0.5))});
   const std::string scores = b.Op("MatMul", {q, b.Op("Transpose", {x}, {{"perm", {0, 1, 3, 2}}})});
-  b.Output(MeanSquare(b, b.Op("MatMul", {Dropout(b, b.Op("Softmax", {scores})), q})));
+  b.Output(MeanSquare(b, b.Op("MatMul", {TrainingDropout(b, b.Op("Softmax", {scores}), 0.5), q})));
   const proto::Job job = Training(GetParam(), {"x=_,dp,_,_"});
   EXPECT_TRUE(absl::c_any_of(StepOf(MustSpecialize(MustCompile(b.program(), job), 0)),
                              [](const plan::Instruction& instruction) {
@@ -303,9 +294,9 @@ TEST(MicrobatchTest, TheCountIsLoweredToTheBatch) {
 }
 
 TEST(MicrobatchTest, AJobThatDoesNotSuitTheInputsIsRefused) {
-  EXPECT_THAT(ErrorOf(Classifier(), Training(2, {}, "inputs { pattern: 'label' }")),
+  EXPECT_THAT(CompileError(Classifier(), Training(2, {}, "inputs { pattern: 'label' }")),
               AllOf(HasSubstr("'label' matches no input"), HasSubstr("'labels'")));
-  EXPECT_THAT(ErrorOf(Classifier(), Training(2, {}, "inputs { pattern: 'x' dimension: 2 }")),
+  EXPECT_THAT(CompileError(Classifier(), Training(2, {}, "inputs { pattern: 'x' dimension: 2 }")),
               HasSubstr("'x': micro-batches cannot split dimension 2"));
 }
 
@@ -328,7 +319,7 @@ TEST(MicrobatchTest, CheckNamesTheFirstInnerValueThatDiffersInAPipeline) {
 
 // `finish` names the node at fault "culprit".
 void ExpectRefused(const Finish& finish, const std::string& reason) {
-  EXPECT_THAT(ErrorOf(Layer(finish, 8), Training(2)),
+  EXPECT_THAT(CompileError(Layer(finish, 8), Training(2)),
               AllOf(HasSubstr("'culprit': "), HasSubstr(reason), HasSubstr("--microbatches 1")));
 }
 
@@ -393,8 +384,8 @@ TEST(RefusalTest, BatchNormUnlessItTakesItsOwnStatistics) {
   ExpectRefused(BatchNorm, "--microbatch-statistics");
   const proto::Program program = Layer(BatchNorm, 8);
   auto own = [](int count) { return Training(count, {}, "own_statistics: true"); };
-  EXPECT_THAT(ErrorOf(program, own(3)), HasSubstr("3 does not divide the batch of 8"));
-  EXPECT_THAT(ErrorOf(program, own(8)), HasSubstr("a single value in each channel"));
+  EXPECT_THAT(CompileError(program, own(3)), HasSubstr("3 does not divide the batch of 8"));
+  EXPECT_THAT(CompileError(program, own(8)), HasSubstr("a single value in each channel"));
   EXPECT_THAT(CheckPlan(program, own(2), MustCompile(program, own(2))).status().message(),
               HasSubstr("--microbatch-statistics cannot be checked"));
 }

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "compiler/check/plan_run.h"
-#include "compiler/compile.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "runtime/step_statistics.h"
@@ -34,7 +33,7 @@ proto::Program Products(const std::vector<int64_t>& sizes) {
     const std::string product =
         b.Op("Mul", {b.Parameter(absl::StrCat("w", i), {sizes[i]}, FillSource(0)),
                      b.Input(absl::StrCat("g", i), proto::F32, {sizes[i]})});
-    const std::string term = b.Op("ReduceSum", {product}, {{"keepdims", 0}});
+    const std::string term = SumOfAll(b, product);
     loss = i == 0 ? term : b.Op("Add", {term, loss});
   }
   b.Output(loss, "loss");
@@ -75,8 +74,7 @@ class Training {
     return runtime::ReadStatistics(plan_, run_.session()).value();
   }
   std::vector<double> operator[](std::string_view name) const {
-    const runtime::Tensor tensor = run_.session().ReadTensor(name).value();
-    return HostTensor::FromBytes(tensor.type, tensor.shape, tensor.bytes).floats;
+    return FloatsRead(run_.session().ReadTensor(name));
   }
 
  private:
@@ -193,7 +191,7 @@ TEST(GroupsTest, MatchAnyNameAndKeepTheirRateWhereTheJobsIsZero) {
               ElementsAre(0, -2, -4));
   const proto::Job misspelled =
       MakeJob("", {}, "optimizer { kind: SGD groups { pattern: 'tyed' lr: 1 } }");
-  EXPECT_THAT(Compile(program, misspelled).status().message(), HasSubstr("did you mean 'tied'"));
+  EXPECT_THAT(CompileError(program, misspelled), HasSubstr("did you mean 'tied'"));
 }
 
 TEST(LossScalingTest, AnOverflowOnOneRankSkipsTheStepOnAll) {

@@ -21,10 +21,6 @@ using ::testing::HasSubstr;
 
 auto Near(double value) { return DoubleNear(value, 1e-5); }
 
-std::string Sum(ProgramBuilder& b, const std::string& x) {
-  return b.Op("ReduceSum", {x}, {{"keepdims", 0}});
-}
-
 // Module `partI` is in stage I.
 proto::Job Placed(std::string_view mesh, const std::vector<std::string>& shards, int parts,
                   int microbatches, std::string_view rest) {
@@ -69,9 +65,7 @@ class GivenGradients {
     return runtime::ReadStatistics(plan_, run_.session()).value();
   }
   std::vector<double> Weight(int part) const {
-    const runtime::Tensor tensor =
-        run_.session().ReadTensor(absl::StrCat("part", part, ".w")).value();
-    return HostTensor::FromBytes(tensor.type, tensor.shape, tensor.bytes).floats;
+    return FloatsRead(run_.session().ReadTensor(absl::StrCat("part", part, ".w")));
   }
 
  private:
@@ -84,7 +78,7 @@ class GivenGradients {
       const std::string product = b.Op("Mul", {g, b.Parameter("w", {2}, FillSource(0))});
       x = part == 0 ? product : b.Op("Add", {x, product});
     }
-    b.Output(Sum(b, x), "loss");
+    b.Output(SumOfAll(b, x), "loss");
     return b.program();
   }
 

@@ -30,7 +30,7 @@ TEST(PrecisionTest, LongSumsGoOnGrowing) {
   const std::string x = b.Op("Mul", {rows, b.Input("x", proto::F32, {4096, 2})});
   const std::string biased =
       b.Op("Add", {TimesOnes(b, x, "first", 2, 2), b.Parameter("bias", {2}, FillSource(0))});
-  b.Output(b.Op("ReduceSum", {TimesOnes(b, biased, "second", 2, 1)}, {{"keepdims", 0}}), "loss");
+  b.Output(SumOfAll(b, TimesOnes(b, biased, "second", 2, 1)), "loss");
   for (const std::string precision : kPrecisions) {
     const proto::Job job = MakeJob(
         "dp=2", {"x=dp,_"},

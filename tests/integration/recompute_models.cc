@@ -24,10 +24,6 @@ std::string Norm(ProgramBuilder& b, std::string_view name, const std::string& x,
   return b.Op("LayerNormalization", {x, b.Parameter("weight", {width}, NormalSource(0.1, 1))});
 }
 
-std::string Dropout(ProgramBuilder& b, const std::string& x) {
-  return b.Op("Dropout", {x, b.Scalar(0.25), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
-}
-
 std::string Attention(ProgramBuilder& b, const std::string& x, const std::string& mask,
                       const TransformerSize& size) {
   const auto scope = b.Module("attn");
@@ -37,7 +33,8 @@ std::string Attention(ProgramBuilder& b, const std::string& x, const std::string
     return b.Op("Transpose", {by_head}, {{"perm", order}});
   };
   std::string y = b.Op("MatMul", {heads("in_q", {0, 2, 1, 3}), heads("in_k", {0, 2, 3, 1})});
-  y = Dropout(b, b.Op("Softmax", {b.Op("Add", {b.Op("Mul", {y, b.Scalar(0.5)}), mask})}));
+  y = TrainingDropout(b, b.Op("Softmax", {b.Op("Add", {b.Op("Mul", {y, b.Scalar(0.5)}), mask})}),
+                      0.25);
   y = b.Op("Transpose", {b.Op("MatMul", {y, heads("in_v", {0, 2, 1, 3})})},
            {{"perm", {0, 2, 1, 3}}});
   return Dense(b, "out", b.Op("Reshape", {y, b.Ints({0, 0, -1})}), size.width, size.width);
@@ -66,13 +63,14 @@ proto::Program Transformer(const TransformerSize& size) {
   const std::string mask = b.Op("Trilu", {hidden, b.Constant(IntLiteral({}, {1}))}, {{"upper", 1}});
   for (int layer = 0; layer < size.layers; ++layer) {
     const auto block = b.Module(absl::StrCat("h.", layer));
-    x = b.Op("Add", {x, Dropout(b, Attention(b, Norm(b, "ln_1", x, size.width), mask, size))});
+    x = b.Op("Add", {x, TrainingDropout(b, Attention(b, Norm(b, "ln_1", x, size.width), mask, size),
+                                        0.25)});
     std::string y = Norm(b, "ln_2", x, size.width);
     {
       const auto mlp = b.Module("mlp");
       y = b.Op("Gelu", {Dense(b, "in_fc", y, size.width, 4 * size.width)},
                {{"approximate", "tanh"}});
-      y = Dropout(b, Dense(b, "out", y, 4 * size.width, size.width));
+      y = TrainingDropout(b, Dense(b, "out", y, 4 * size.width, size.width), 0.25);
     }
     x = b.Op("Add", {x, y});
   }
@@ -85,8 +83,8 @@ proto::Program WithoutModules(proto::Program program) {
   return program;
 }
 
-int64_t KeptBytes(const plan::Plan& plan, int64_t rank) {
-  const plan::RankProgram program = MustSpecialize(plan, rank);
+int64_t KeptBytes(const plan::Plan& plan) {
+  const plan::RankProgram program = MustSpecialize(plan, 0);
   std::set<int> written;
   int64_t bytes = 0;
   for (const plan::Section& section : program.sections) {

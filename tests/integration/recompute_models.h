@@ -25,8 +25,8 @@ proto::Program Transformer(const TransformerSize& size);
 
 proto::Program WithoutModules(proto::Program program);
 
-// Of the buffers that the rank's forward section writes and its backward section reads.
-int64_t KeptBytes(const plan::Plan& plan, int64_t rank = 0);
+// Of the buffers that rank 0's forward section writes and its backward section reads.
+int64_t KeptBytes(const plan::Plan& plan);
 
 }  // namespace apcc
 

@@ -3,8 +3,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "compiler/compile.h"
 #include "compiler/estimate/time_model.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -36,7 +34,6 @@ std::string Auto(int64_t bytes) {
   return absl::StrCat(" recompute: RECOMPUTE_AUTO memory_bytes: ", bytes);
 }
 
-std::string Notes(const plan::Plan& plan) { return absl::StrJoin(plan.message().notes(), "\n"); }
 int64_t Peak(const plan::Plan& plan) { return MustEstimate(plan).peak_memory_bytes; }
 
 double Flops(const plan::Plan& plan) {
@@ -63,7 +60,7 @@ TEST(RecomputeTest, FullKeepsOnlyEachBlocksInput) {
                          Training("", {}, setting));
     };
     const plan::Plan full = compile(6, kFull);
-    EXPECT_THAT(Notes(full), HasSubstr("recomputes 6 blocks"));
+    EXPECT_THAT(NotesOf(full), HasSubstr("recomputes 6 blocks"));
     // The first block's input is the step's, and the loss keeps its own.
     EXPECT_LE(KeptBytes(full), 6 * kInputBytes);
 
@@ -103,8 +100,8 @@ TEST(RecomputeTest, TheLastMatchingModuleSettingWins) {
 TEST(RecomputeTest, AnUnknownModuleIsAnError) {
   const proto::Job job =
       Training("", {}, "modules { pattern: 'layer.1' recompute: RECOMPUTE_FULL }");
-  EXPECT_THAT(Compile(Mlp(2), job).status().message(), HasSubstr("did you mean 'layers.1'"));
-  EXPECT_THAT(Compile(WithoutModules(Mlp(2)), job).status().message(), HasSubstr("names none"));
+  EXPECT_THAT(CompileError(Mlp(2), job), HasSubstr("did you mean 'layers.1'"));
+  EXPECT_THAT(CompileError(WithoutModules(Mlp(2)), job), HasSubstr("names none"));
 }
 
 TEST(RecomputeTest, WhatCrossesMeshesInsideABlockIsKept) {
@@ -138,10 +135,10 @@ TEST(RecomputeTest, DropoutHasTheSameMaskAgain) {
   {
     const auto scope = b.Module("block");
     y = b.Op("Mul", {y, b.Parameter("first", {8, 16}, FillSource(1))});
-    y = b.Op("Dropout", {y, b.Scalar(0.5), b.Constant(IntLiteral({}, {1}, proto::BOOL))});
+    y = TrainingDropout(b, y, 0.5);
     y = b.NamedOp("y", "Mul", {y, b.Parameter("second", {8, 16}, FillSource(1))});
   }
-  b.Output(b.Op("ReduceSum", {y}, {{"keepdims", 0}}), "loss");
+  b.Output(SumOfAll(b, y), "loss");
   const NamedTensors inputs = {{"ones", Floats({8, 16}, std::vector<double>(128, 1))}};
   std::vector<double> expected;
   for (const char* layout : {"ones=_,_", "ones=a,b", "ones=b+a,_", "ones=_,a+b"}) {
@@ -232,9 +229,9 @@ TEST(RecomputeTest, ASharedMaskIsMadeAgain) {
 
 TEST(AutoRecomputeTest, TakesTheFewestBlocksThatFit) {
   const int64_t plain = Peak(MustCompile(Mlp(8), Training("", {})));
-  EXPECT_THAT(Notes(MustCompile(Mlp(8), Training("", {}, Auto(plain)))), HasSubstr("no block"));
+  EXPECT_THAT(NotesOf(MustCompile(Mlp(8), Training("", {}, Auto(plain)))), HasSubstr("no block"));
   const plan::Plan plan = MustCompile(Mlp(8), Training("", {}, Auto(plain - 5 * kHiddenBytes / 2)));
-  EXPECT_THAT(Notes(plan), HasSubstr("3 of 8 blocks ('layers.0' to 'layers.2')"));
+  EXPECT_THAT(NotesOf(plan), HasSubstr("3 of 8 blocks ('layers.0' to 'layers.2')"));
   EXPECT_TRUE(MustEstimate(plan).fits);
   EXPECT_EQ(MustCompile(Mlp(8), plan.message().job()).message().SerializeAsString(),
             plan.message().SerializeAsString());
@@ -245,7 +242,7 @@ TEST(AutoRecomputeTest, PrefersScoresWhereTheyAreCheaper) {
   const std::string settings = absl::StrCat(kUnfused, "cluster: 'a100' precision: BF16");
   const int64_t limit = Peak(MustCompile(program, Megatron("dp=1,tp=8", settings, kSelective)));
   const plan::Plan plan = MustCompile(program, Megatron("dp=1,tp=8", settings, Auto(limit)));
-  EXPECT_THAT(Notes(plan), HasSubstr("recomputes the scores of"));
+  EXPECT_THAT(NotesOf(plan), HasSubstr("recomputes the scores of"));
   EXPECT_TRUE(MustEstimate(plan).fits);
 }
 
@@ -253,7 +250,7 @@ TEST(AutoRecomputeTest, MergesBlocksWhenTheirInputsAreTooMuch) {
   const proto::Program program = ResidualMlp(24, 512, 4, 4);
   const int64_t full = Peak(MustCompile(program, Training("", {}, kFull)));
   const plan::Plan merged = MustCompile(program, Training("", {}, Auto(full - 1)));
-  EXPECT_THAT(Notes(merged), testing::ContainsRegex(" of 24 blocks .*merged into"));
+  EXPECT_THAT(NotesOf(merged), testing::ContainsRegex(" of 24 blocks .*merged into"));
   EXPECT_TRUE(MustEstimate(merged).fits);
 
   const plan::Plan smallest = MustCompile(program, Training("", {}, Auto(1)));
@@ -263,7 +260,7 @@ TEST(AutoRecomputeTest, MergesBlocksWhenTheirInputsAreTooMuch) {
 
 TEST(AutoRecomputeTest, MergedBlocksMatchTheOracle) {
   const proto::Program narrow = ResidualMlp(8, 256, 2, 2);
-  ASSERT_THAT(Notes(MustCompile(narrow, Training("", {}, Auto(1)))), HasSubstr("merged"));
+  ASSERT_THAT(NotesOf(MustCompile(narrow, Training("", {}, Auto(1)))), HasSubstr("merged"));
   ExpectMatchesOracle(narrow, Training("", {}, Auto(1)));
 }
 
@@ -286,7 +283,7 @@ TEST(AutoRecomputeTest, OnlyTheMeshThatIsShortRecomputes) {
     )pb");
   };
   const int64_t plain = Peak(MustCompile(Mlp(8), job("")));
-  EXPECT_THAT(Notes(MustCompile(Mlp(8), job(Auto(plain - 3 * kHiddenBytes / 2)))),
+  EXPECT_THAT(NotesOf(MustCompile(Mlp(8), job(Auto(plain - 3 * kHiddenBytes / 2)))),
               HasSubstr("2 of 8 blocks ('layers.2' to 'layers.3')"));
 }
 

@@ -3,7 +3,6 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/compile.h"
 #include "examples/tiny_gpt/model.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -189,9 +188,7 @@ TEST(ZeroTest, AModuleHoldsATiedParameterUnderAnyName) {
 }
 
 TEST(ZeroTest, NamesASettingThatTheMeshRulesOut) {
-  auto error = [](const proto::Job& job) {
-    return std::string(Compile(Chain({4, 4}), job).status().message());
-  };
+  auto error = [](const proto::Job& job) { return CompileError(Chain({4, 4}), job); };
   EXPECT_THAT(error(Zero("dp=4", "stage: 3 keep_sharded_over: 3")),
               HasSubstr("--reshard-after-forward 3: the 4 ranks"));
   EXPECT_THAT(error(Zero("dp=4", "stage: 1 axes: 'pd'")), HasSubstr("did you mean 'dp'"));
