@@ -52,9 +52,13 @@ def SliceOp : Computation_Op<"slice", "$input `dim` $dim `from` $start", ["passe
   let arguments = (ins Tensor:$input, IntAttr:$dim, IntAttr:$start);
 }
 
-def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim"> {
+def ConcatOp : Computation_Op<"concat", "$inputs `dim` $dim", ["differentiateEach"]> {
   let summary = "Joins tensors along one dimension. With splats, it pads";
   let arguments = (ins Variadic<Tensor>:$inputs, IntAttr:$dim);
+  let extraClassDeclaration = [{
+    // Where each operand begins along `dim`, and then where the last one ends.
+    SmallVector<int64_t> getBounds();
+  }];
 }
 
 // Reduction.
@@ -224,9 +228,9 @@ def StopGradientOp : Composite_Op<"stop_gradient", "$input"> {
   let arguments = (ins Tensor:$input);
 }
 
-#endif  // APCC_COMPUTATIONS_TD
-
 def ByModeOp : Composite_Op<"by_mode", "$training `or` $evaluation"> {
   let summary = "The first input in training, and the second in evaluation";
   let arguments = (ins Tensor:$training, Tensor:$evaluation);
 }
+
+#endif  // APCC_COMPUTATIONS_TD
