@@ -103,25 +103,6 @@ void AddOp(Operation& op, FusedKernel& kernel) {
   }
 }
 
-void DescribeParts(mlir::Block& body, const InstructionWriter& writer) {
-  // For each module, its last op and their number.
-  SmallVector<std::pair<SourceName, int>> parts;
-  for (Operation& op : body) {
-    if (!llvm::isa<MapOp, ReduceOp>(op)) continue;
-    SourceName source = SourceNameOf(op.getLoc());
-    auto* part =
-        llvm::find_if(parts, [&](const auto& p) { return p.first.module == source.module; });
-    if (part == parts.end()) part = &parts.emplace_back();
-    *part = {std::move(source), part->second + 1};
-  }
-  if (parts.size() == 1) return;
-  for (const auto& [source, ops] : parts) {
-    proto::Fused::Part& part = *writer.instruction.mutable_fused()->add_parts();
-    part.set_origin(writer.tables.InternOrigin(source.name, source.module));
-    part.set_ops(ops);
-  }
-}
-
 }  // namespace
 
 void EmitFusion(FusionOp op, const InstructionWriter& writer) {
@@ -154,7 +135,25 @@ void EmitFusion(FusionOp op, const InstructionWriter& writer) {
     }
   }
   kernel.Write(writer);
-  DescribeParts(body, writer);
+}
+
+void NameFusedParts(FusionOp fusion, const InstructionWriter& writer) {
+  // For each module, its last op and their number.
+  SmallVector<std::pair<SourceName, int>> parts;
+  for (Operation& op : *fusion.getBody()) {
+    if (!llvm::isa<MapOp, ReduceOp>(op)) continue;
+    SourceName source = SourceNameOf(op.getLoc());
+    auto* part =
+        llvm::find_if(parts, [&](const auto& p) { return p.first.module == source.module; });
+    if (part == parts.end()) part = &parts.emplace_back();
+    *part = {std::move(source), part->second + 1};
+  }
+  if (parts.size() == 1) return;
+  for (const auto& [source, ops] : parts) {
+    proto::Fused::Part& part = *writer.instruction.mutable_fused()->add_parts();
+    part.set_origin(writer.tables.InternOrigin(source.name, source.module));
+    part.set_ops(ops);
+  }
 }
 
 void EmitCopy(Value source, Value target, const StridedView& part,

@@ -7,6 +7,8 @@
 namespace apcc {
 
 void EmitFusion(FusionOp op, const InstructionWriter& writer);
+// Says how many of its ops come from each module, if there are several.
+void NameFusedParts(FusionOp fusion, const InstructionWriter& writer);
 // Copies `source`, which may be a splat, to a part of `target`'s buffer.
 void EmitCopy(Value source, Value target, const StridedView& part, const InstructionWriter& writer);
 

@@ -208,6 +208,21 @@ void Emit(WaitOp op, const InstructionWriter& w) {
 
 void Emit(FusionOp op, const InstructionWriter& w) { EmitFusion(op, w); }
 
+// For an op whose instruction has a view for each operand and result, in their order.
+template <typename Op>
+void EmitOnce(Op op, KnownKernels& known, const InstructionWriter& w) {
+  const auto [entry, is_new] = known.try_emplace(KernelSignatureOf(op));
+  proto::Instruction& kernel = entry->second;
+  if (is_new) Emit(op, {w.tables, w.storage, kernel});
+  w.instruction.MergeFrom(kernel);
+  for (auto [view, value] : llvm::zip_equal(*w.instruction.mutable_inputs(), op->getOperands())) {
+    view.set_buffer(w.storage.BufferOf(value));
+  }
+  for (auto [view, value] : llvm::zip_equal(*w.instruction.mutable_outputs(), op->getResults())) {
+    view.set_buffer(w.storage.BufferOf(value));
+  }
+}
+
 }  // namespace
 
 proto::Instruction& AddInstruction(Operation* op, PlanTables& tables, Instructions& instructions) {
@@ -219,18 +234,24 @@ proto::Instruction& AddInstruction(Operation* op, PlanTables& tables, Instructio
   return instruction;
 }
 
-void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, Instructions& instructions) {
+void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKernels& known, Instructions& instructions) {
   auto next = [&] {
     return InstructionWriter{tables, storage, AddInstruction(op, tables, instructions)};
   };
   llvm::TypeSwitch<Operation*>(op)
-      .Case<FusionOp, EinsumOp, GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp,
-            TopKOp, WindowOp, AttentionOp, AttentionBackwardOp, ScanOp, IotaOp, MicrobatchOp,
+      .Case([&](FusionOp fusion) {
+        const InstructionWriter writer = next();
+        EmitOnce(fusion, known, writer);
+        NameFusedParts(fusion, writer);
+      })
+      .Case<EinsumOp, AttentionOp, AttentionBackwardOp>([&](auto typed) { EmitOnce(typed, known, next()); })
+      .Case<GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp,
+            TopKOp, WindowOp, ScanOp, IotaOp, MicrobatchOp,
             AccumulatorOp, ReblockOp, CollectiveOp, WaitOp, CustomOp>(
           [&](auto typed) { Emit(typed, next()); })
       .Case([&](ConcatOp concat) {
-        for (auto [i, piece] : llvm::enumerate(concat.getInputs())) {
-          EmitCopy(piece, concat, ConcatTarget(concat, i), next());
+        for (auto [piece, target] : llvm::zip(concat.getInputs(), ConcatTargets(concat))) {
+          EmitCopy(piece, concat, target, next());
         }
       })
       .Case<AssignOp, CarryOp>([&](Operation*) {

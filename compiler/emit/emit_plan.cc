@@ -53,7 +53,7 @@ class PlanEmitter {
         plan_.mutable_tensors(tensor)->set_statistic(output.getStatistic());
       } else {
         CHECK(instructions != nullptr) << "a program must begin with its start-up section";
-        EmitOp(&op, tables_, storage, *instructions);
+        EmitOp(&op, tables_, storage, kernels_, *instructions);
       }
       streams = std::max(streams, StreamOf(&op) + 1);
     }
@@ -228,6 +228,7 @@ class PlanEmitter {
 
   proto::Plan& plan_;
   PlanTables tables_;
+  KnownKernels kernels_;
   absl::flat_hash_map<std::string_view, const proto::Parameter*> parameters_;
   absl::flat_hash_map<std::tuple<std::string, int, const void*>, int> tensors_;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, int> constants_;

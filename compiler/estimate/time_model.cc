@@ -87,7 +87,9 @@ TimeModel::LinkShares RooflineModel::SharesOfLinks(const Instruction& collective
 LinkTime RooflineModel::CollectiveTime(const Instruction& instruction, int64_t rank) const {
   const auto& collective = std::get<Collective>(instruction.operation);
   if (IsExchange(collective.kind)) return ExchangeTime(collective, MainType(instruction), rank);
-  return cluster_.Collective(collective.kind, cluster_.SpreadOf(collective.group),
+  const auto [entry, is_new] = spreads_.try_emplace(collective.group);
+  if (is_new) entry->second = cluster_.SpreadOf(collective.group);
+  return cluster_.Collective(collective.kind, entry->second,
                              LargerSideBytes(instruction));
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/estimate/kernel_work.h"
 #include "ir/cluster/cluster.h"
 #include "ir/plan/plan.h"
@@ -34,7 +35,7 @@ class TimeModel {
 // The cluster's prices. Kernels go at the pace of the slowest of the plan's devices.
 class RooflineModel final : public TimeModel {
  public:
-  // The plan must outlive the model.
+  // The plan must outlive the model, which is for one thread.
   RooflineModel(const plan::Plan& plan, Cluster cluster);
 
   double Seconds(const plan::Instruction& instruction, int64_t rank) const override;
@@ -48,6 +49,8 @@ class RooflineModel final : public TimeModel {
   Cluster cluster_;
   // By stage: the most ranks that it has on one node.
   std::vector<int64_t> ranks_on_a_node_;
+  // A group can have thousands of ranks, and all layers use the same few groups.
+  mutable absl::flat_hash_map<std::vector<int64_t>, GroupSpread> spreads_;
 };
 
 // What a ring brings to `rank`, or in an exchange what other ranks send it. 0 for a kernel.

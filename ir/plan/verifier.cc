@@ -21,6 +21,7 @@ constexpr size_t kMostThreads = 8;
 
 absl::Status VerifyInstructions(const Plan& plan, const RankProgram& program) {
   absl::flat_hash_set<int> channels;
+  BlockTotals totals(program.rank);
   auto verify = [&](const Instruction& instruction, Phase phase) {
     if (phase == Phase::kStep && std::holds_alternative<Load>(instruction.operation)) {
       return Violation("only start-up may load");
@@ -29,7 +30,7 @@ absl::Status VerifyInstructions(const Plan& plan, const RankProgram& program) {
     if (collective != nullptr && !channels.insert(collective->channel).second) {
       return Violation("an earlier instruction has its channel ", collective->channel);
     }
-    return VerifyInstruction(plan, program, instruction);
+    return VerifyInstruction(plan, program, instruction, totals);
   };
   auto verify_all = [&](const std::vector<Instruction>& instructions, Phase phase) {
     for (const Instruction& instruction : instructions) {

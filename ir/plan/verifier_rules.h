@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "ir/plan/block_totals.h"
 #include "ir/plan/plan.h"
 #include "ir/plan/timeline.h"
 
@@ -16,7 +17,7 @@ namespace apcc::plan {
 absl::Status VerifyBuffers(const Plan& plan, const RankProgram& program);
 // The views are what the instruction's kind demands. The message does not say where.
 absl::Status VerifyInstruction(const Plan& plan, const RankProgram& program,
-                               const Instruction& instruction);
+                               const Instruction& instruction, BlockTotals& totals);
 // The part of that for a fused instruction's expression and index space.
 absl::Status VerifyFused(const RankProgram& program, const Instruction& instruction,
                          const Fused& fused);

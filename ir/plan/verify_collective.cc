@@ -1,7 +1,4 @@
 // A collective on one rank: its views are its shards, and its layouts suit its kind and its group.
-#include <algorithm>
-#include <vector>
-
 #include "absl/status/status_macros.h"
 #include "ir/plan/axis_parts.h"
 #include "ir/plan/exchange.h"
@@ -11,25 +8,18 @@ namespace apcc::plan {
 namespace {
 
 // The blocks of the group's ranks must make up `whole`, and this rank's must be `part`.
-absl::Status VerifyBlocks(const ViewRules& views, const std::vector<Message>& blocks,
-                          const View& part, const View& whole) {
-  int64_t total = 0;
-  std::vector<int64_t> offsets;
-  offsets.reserve(blocks.size());
-  for (const Message& block : blocks) {
-    if (block.peer == views.program.rank && block.count != ElementCount(part.shape)) {
-      return views.BadView(part, "is not a part of the shard in ",
-                           BufferName(views.program, whole.buffer));
-    }
-    if (block.count > 0) offsets.push_back(block.offset);
-    total += block.count;
+absl::Status VerifyBlocks(const ViewRules& views, const MessageList& blocks, const View& part,
+                          const View& whole) {
+  const BlockTotals::OfMessages totals = views.totals.Of(blocks);
+  if (totals.own_elements != ElementCount(part.shape)) {
+    return views.BadView(part, "is not a part of the shard in ",
+                         BufferName(views.program, whole.buffer));
   }
-  if (!std::ranges::is_sorted(offsets)) std::ranges::sort(offsets);
-  if (std::ranges::adjacent_find(offsets) != offsets.end()) {
+  if (totals.two_start_together) {
     return views.BadView(whole, "has a block that belongs to two ranks of the group");
   }
-  if (total == ElementCount(whole.shape)) return absl::OkStatus();
-  return views.BadView(whole, "has only ", total, " elements in the shards of the group");
+  if (totals.elements == ElementCount(whole.shape)) return absl::OkStatus();
+  return views.BadView(whole, "has only ", totals.elements, " elements in the shards of the group");
 }
 
 absl::Status VerifyMove(const ViewRules& views, const Collective& collective, size_t index) {

@@ -51,8 +51,8 @@ class ViewsByBuffer {
 
 class InstructionVerifier : private ViewRules {
  public:
-  InstructionVerifier(const Plan& plan, const RankProgram& program, const Instruction& instruction)
-      : ViewRules{plan, program, instruction.inputs, instruction.outputs},
+  InstructionVerifier(const Plan& plan, const RankProgram& program, const Instruction& instruction, BlockTotals& totals)
+      : ViewRules{plan, program, instruction.inputs, instruction.outputs, totals},
         instruction_(instruction),
         inputs_(in),
         outputs_(out) {}
@@ -270,12 +270,10 @@ class InstructionVerifier : private ViewRules {
 
   absl::Status Check(const Reblock& reblock) const {
     ABSL_RETURN_IF_ERROR(ExpectViews(1, 1));
-    int64_t in_blocks = 0;
-    for (const Region& block : reblock.blocks) in_blocks += RegionElements(block);
     const bool to_shard = reblock.kind == Reblock::Kind::kConcat;
     const View& shard = to_shard ? out[0] : in[0];
     ABSL_RETURN_IF_ERROR(ExpectElements(shard, in[0].type, ElementCount(reblock.shard_shape)));
-    return ExpectElements(to_shard ? in[0] : out[0], in[0].type, in_blocks);
+    return ExpectElements(to_shard ? in[0] : out[0], in[0].type, totals.ElementsOf(reblock.blocks));
   }
 
   absl::Status Check(const Collective& collective) const {
@@ -290,8 +288,8 @@ class InstructionVerifier : private ViewRules {
 }  // namespace
 
 absl::Status VerifyInstruction(const Plan& plan, const RankProgram& program,
-                               const Instruction& instruction) {
-  return InstructionVerifier(plan, program, instruction).Verify();
+                               const Instruction& instruction, BlockTotals& totals) {
+  return InstructionVerifier(plan, program, instruction, totals).Verify();
 }
 
 }  // namespace apcc::plan

@@ -36,6 +36,7 @@ struct ViewRules {
   const RankProgram& program;
   const std::vector<View>& in;
   const std::vector<View>& out;
+  BlockTotals& totals;
 };
 
 absl::Status VerifyWindow(const ViewRules& views, const Window& window);

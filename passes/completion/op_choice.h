@@ -26,7 +26,7 @@ void Absorb(const FactorRule& rule, Assignment& assignment, const TensorFactors&
 Sharding Extended(const Node& node, Sharding layout, const Sharding& offer);
 
 // As the tensors lie, if they agree. Otherwise in the way whose reshards are cheapest, and the
-// earlier operand wins a tie.
+// earlier operand wins a tie. KnownChoices lists what this reads of a node.
 Assignment ChooseAssignment(const Graph& graph, const std::vector<Sharding>& layouts, int node,
                             ReshardPlanner& planner);
 

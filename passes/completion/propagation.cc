@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "passes/completion/factor_choice.h"
+#include "passes/completion/known_choices.h"
 #include "passes/completion/op_choice.h"
 #include "passes/completion/placement.h"
 
@@ -32,17 +33,17 @@ class Propagation {
  public:
   Propagation(const Graph& graph, const Mesh& default_mesh, ReshardPlanner& planner)
       : graph_(graph),
-        planner_(planner),
+        known_(graph, planner),
         factors_(graph),
         causes_(graph),
         uses_(graph.size()),
+        choices_(graph.size()),
         stale_(graph.size(), true),
         settled_(graph.size()),
         scatters_(graph.size()) {
     const std::vector<Mesh> meshes = PlaceOnMeshes(graph, default_mesh);
     for (int n = 0; n < std::ssize(graph); ++n) {
       const Node& node = graph[n];
-      assignments_.emplace_back(node.rule);
       layouts_.push_back(Annotated(n, meshes[n]));
       for (int i = 0; i < std::ssize(node.operands); ++i) {
         if (node.operands[i].node != Node::kConstant) {
@@ -60,6 +61,7 @@ class Propagation {
     for (bool grew = true; grew;) {
       grew = false;
       for (int n = 0; n < count; ++n) {
+        if (Produced(n).dims == layouts_[n].dims) continue;
         grew |= SetLayout(n, Extended(graph_[n], layouts_[n], Produced(n)), n);
       }
       for (int n = count; n-- > 0;) grew |= LearnFromUses(n);
@@ -71,7 +73,7 @@ class Propagation {
     for (int n = 0; n < std::ssize(graph_); ++n) {
       const Mesh& mesh = layouts_[n].mesh;
       const std::optional<int> axis = mesh.FindAxis(axis_name);
-      settled_[n] = axis && Current(n).Uses({mesh.WholeAxis(*axis)});
+      settled_[n] = axis && Current(n).assignment.Uses({mesh.WholeAxis(*axis)});
     }
     for (int n = 0; n < std::ssize(graph_); ++n) {
       if (!settled_[n]) {
@@ -96,9 +98,7 @@ class Propagation {
     std::vector<NodeLayouts> result(graph_.size());
     for (int n = 0; n < std::ssize(graph_); ++n) {
       const Node& node = graph_[n];
-      for (int i = 0; i < std::ssize(node.operands); ++i) {
-        result[n].operands.push_back(Current(n).Operand(layouts_[n].mesh, i));
-      }
+      result[n].operands.assign(Current(n).operands.begin(), Current(n).operands.end());
       result[n].result =
           node.spec ? Extended(node, layouts_[n], Produced(n)) : Produced(n).Reduced();
       if (scatters_[n]) {
@@ -137,22 +137,22 @@ class Propagation {
     return true;
   }
 
-  const Assignment& Current(int n) {
-    if (stale_[n] && !settled_[n])
-      assignments_[n] = ChooseAssignment(graph_, layouts_, n, planner_);
+  const Choice& Current(int n) {
+    if (stale_[n] && !settled_[n]) choices_[n] = &known_.Of(layouts_, n);
     stale_[n] = false;
-    return assignments_[n];
+    return *choices_[n];
   }
 
-  Sharding Produced(int n) { return Current(n).Result(layouts_[n].mesh); }
+  const Sharding& Produced(int n) { return Current(n).result; }
 
   // Splits a value as one of its users wants it, unless another user would then have to gather it
   // or to reduce. Slicing is free, so a whole value suits everybody.
   bool LearnFromUses(int n) {
     bool grew = false;
     for (const Use& use : uses_[n]) {
+      if (Current(use.node).operands[use.operand] == layouts_[n]) continue;
       const Sharding wanted =
-          Carried(graph_[use.node], Current(use.node).Operand(layouts_[use.node].mesh, use.operand),
+          Carried(graph_[use.node], Current(use.node).operands[use.operand],
                   layouts_[n].mesh);
       for (size_t d = 0; d < wanted.dims.size(); ++d) {
         if (AddedAxes(layouts_[n].dims[d], wanted.dims[d]).empty()) continue;
@@ -170,23 +170,23 @@ class Propagation {
   bool Accepts(const Use& use, const Sharding& offer, size_t dim) {
     const Mesh& mesh = layouts_[use.node].mesh;
     const Sharding local = Carried(graph_[use.node], offer, mesh);
-    const Assignment& before = Current(use.node);
+    const Assignment& before = Current(use.node).assignment;
     const TensorFactors& factors = graph_[use.node].rule.operands[use.operand];
     if (before.LayoutOf(factors[dim]) == local.dims[dim]) return true;
     if (settled_[use.node] || !IsOpen(graph_[use.node], dim)) return false;
     Assignment after = before;
     Absorb(graph_[use.node].rule, after, factors, local.dims);
     return after.LayoutOf(factors[dim]) == local.dims[dim] &&
-           after.Result(mesh).partial == before.Result(mesh).partial;
+           after.Result(mesh).partial == Produced(use.node).partial;
   }
 
   const Graph& graph_;
-  ReshardPlanner& planner_;
+  KnownChoices known_;
   FactorChoice factors_;
   Causes causes_;
   std::vector<std::vector<Use>> uses_;
   std::vector<Sharding> layouts_;
-  std::vector<Assignment> assignments_;
+  std::vector<const Choice*> choices_;
   // Whether a layout changed since the node's assignment was chosen.
   std::vector<bool> stale_;
   // Whether the node is in a tensor-parallel region, and whether it ends one.

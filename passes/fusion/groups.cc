@@ -2,10 +2,12 @@
 
 #include <deque>
 
+#include "absl/container/flat_hash_map.h"
 #include "llvm/ADT/DenseMap.h"
 #include "passes/fusion/views.h"
 #include "passes/support/block_order.h"
 #include "passes/support/op_kinds.h"
+#include "passes/support/op_signature.h"
 
 namespace apcc {
 namespace {
@@ -45,7 +47,7 @@ struct Member {
 // How an op sees a member through the views between them.
 enum class Sight : uint8_t { kSameOrder, kRepeatedAlongRow, kOther };
 
-Sight SightOf(Value operand) {
+Sight FindSight(Value operand) {
   const StridedView view = ViewOf(operand);
   StridedView expected = StridedView::Dense(LocalCount(RootOf(operand)));
   bool repeats = false;
@@ -62,7 +64,7 @@ Sight SightOf(Value operand) {
 }
 
 // The loops that the op's operands and result need. Views were resolved so that they exist.
-Loops LoopsOf(Operation* op) {
+Loops FindLoops(Operation* op) {
   auto reduce = llvm::dyn_cast<ReduceOp>(op);
   Loops loops = reduce ? ReductionTarget(reduce).loops() : Loops{LocalCount(op->getResult(0))};
   for (Value operand : op->getOperands()) {
@@ -103,6 +105,18 @@ class Grouper {
   }
 
  private:
+  Sight SightOf(Value operand) {
+    const auto [entry, is_new] = sights_.try_emplace(ViewSignatureOf(operand));
+    if (is_new) entry->second = FindSight(operand);
+    return entry->second;
+  }
+
+  Loops LoopsOf(Operation* op) {
+    const auto [entry, is_new] = loops_.try_emplace(KernelSignatureOf(op));
+    if (is_new) entry->second = FindLoops(op);
+    return entry->second;
+  }
+
   // A group runs where its last op is, which must not be after the state has changed.
   void CloseReaders(Value state) {
     AnyReader(state, [&](Operation* reader) {
@@ -208,6 +222,8 @@ class Grouper {
   llvm::DenseMap<Value, Member> members_;
   // For each value that a map of the update reads, the latest such map's result.
   llvm::DenseMap<Value, Value> last_readers_;
+  absl::flat_hash_map<OpSignature, Sight> sights_;
+  absl::flat_hash_map<OpSignature, Loops> loops_;
   int section_ = 0;
   bool joins_siblings_ = false;
 };

@@ -1,4 +1,5 @@
 // Copies each operand that its kernel cannot read through strides.
+#include "absl/container/flat_hash_set.h"
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/DenseSet.h"
 #include "passes/fusion/canonical_einsum.h"
@@ -8,6 +9,7 @@
 #include "passes/simplify/equal_constants.h"
 #include "passes/support/block_order.h"
 #include "passes/support/op_kinds.h"
+#include "passes/support/op_signature.h"
 
 namespace apcc {
 
@@ -34,6 +36,20 @@ void ShareLoops(llvm::MutableArrayRef<mlir::OpOperand> operands, Loops loops) {
 class Resolver {
  public:
   void Resolve(Operation* op) {
+    if (llvm::isa<OutputOp>(op)) return ResolveOutput(op->getOpOperand(0));
+    if (auto assign = llvm::dyn_cast<AssignOp>(op)) return CopyIfState(assign.getValueMutable());
+    if (op->getNumOperands() == 0 || llvm::isa<AccumulatorOp>(op)) return;
+    const OpSignature signature = KernelSignatureOf(op);
+    if (right_as_they_are_.contains(signature)) return;
+    CopyUnreadable(op);
+    if (auto einsum = llvm::dyn_cast<EinsumOp>(op); einsum && !FindMatmulViews(einsum)) {
+      return CanonicalizeEinsum(einsum);
+    }
+    if (KernelSignatureOf(op) == signature) right_as_they_are_.insert(signature);
+  }
+
+ private:
+  static void CopyUnreadable(Operation* op) {
     if (IsView(op)) {
       if (!FindView(op->getResult(0))) CopyOperand(op->getOpOperand(0));
     } else if (llvm::isa<MapOp>(op)) {
@@ -41,26 +57,25 @@ class Resolver {
     } else if (auto reduce = llvm::dyn_cast<ReduceOp>(op)) {
       ShareLoops(op->getOpOperands(), ReductionTarget(reduce).loops());
     } else if (auto concat = llvm::dyn_cast<ConcatOp>(op)) {
-      for (mlir::OpOperand& operand : op->getOpOperands()) {
-        ShareLoops(operand, ConcatTarget(concat, operand.getOperandNumber()).loops());
+      for (auto [operand, target] : llvm::zip(op->getOpOperands(), ConcatTargets(concat))) {
+        ShareLoops(operand, target.loops());
       }
-    } else if (llvm::isa<OutputOp>(op)) {
-      // An output owns its buffer.
-      Value root = RootOf(op->getOperand(0));
-      if (IsSource(root.getDefiningOp()) || AnyReader(root, llvm::IsaPred<AssignOp>) ||
-          !IsWholeBuffer(op->getOperand(0)) || !outputs_.insert(root).second) {
-        CopyOperand(op->getOpOperand(0));
-      }
-    } else if (auto assign = llvm::dyn_cast<AssignOp>(op)) {
-      CopyIfState(assign.getValueMutable());
     } else if (llvm::isa<AttentionOp, AttentionBackwardOp>(op)) {
       ResolveAttention(op);
-    } else if (!llvm::isa<AccumulatorOp>(op)) {
+    } else {
       ResolveKernel(op);
     }
   }
 
- private:
+  // An output owns its buffer.
+  void ResolveOutput(mlir::OpOperand& operand) {
+    Value root = RootOf(operand.get());
+    if (IsSource(root.getDefiningOp()) || AnyReader(root, llvm::IsaPred<AssignOp>) ||
+        !IsWholeBuffer(operand.get()) || !outputs_.insert(root).second) {
+      CopyOperand(operand);
+    }
+  }
+
   // The copy is made before any assignment, since one of them may overwrite that state.
   static void CopyIfState(mlir::OpOperand& operand) {
     if (!llvm::isa<StateOp>(RootOf(operand.get()).getDefiningOp())) return;
@@ -83,16 +98,16 @@ class Resolver {
   }
 
   static void ResolveKernel(Operation* op) {
-    auto einsum = llvm::dyn_cast<EinsumOp>(op);
+    const bool is_einsum = llvm::isa<EinsumOp>(op);
     for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (SplatValue(operand.get()) || (!einsum && !ViewOf(operand.get()).IsDense())) {
+      if (SplatValue(operand.get()) || (!is_einsum && !ViewOf(operand.get()).IsDense())) {
         CopyOperand(operand);
       }
     }
-    if (einsum && !FindMatmulViews(einsum)) CanonicalizeEinsum(einsum);
   }
 
   llvm::DenseSet<Value> outputs_;
+  absl::flat_hash_set<OpSignature> right_as_they_are_;
 };
 
 struct ResolveViewsPass : impl::ResolveViewsPassBase<ResolveViewsPass> {

@@ -110,13 +110,6 @@ StridedView ReductionTarget(ReduceOp op) {
                          LocalDims(op.getInput()), OtherDims(RankOf(op.getInput()), op.getDims())));
 }
 
-StridedView ConcatTarget(ConcatOp op, unsigned operand) {
-  int64_t start = 0;
-  for (Value input : op.getInputs().take_front(operand)) start += ShapeOf(input)[op.getDim()];
-  return Resolved(Window(StridedView::Dense(LocalCount(op)), op, op.getDim(), start,
-                         ShapeOf(op.getOperand(operand))[op.getDim()]));
-}
-
 std::vector<StridedView> ConcatTargets(ConcatOp op) {
   const StridedView whole = StridedView::Dense(LocalCount(op));
   const SmallVector<int64_t> bounds = op.getBounds();

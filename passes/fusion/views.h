@@ -30,8 +30,6 @@ bool IsWholeBuffer(Value value);
 
 // A view of the shape of the reduction's input, which maps each point to its result.
 StridedView ReductionTarget(ReduceOp op);
-// The part of the concat's result that takes the operand.
-StridedView ConcatTarget(ConcatOp op, unsigned operand);
 // For each operand, the part of the concat's result that takes it.
 std::vector<StridedView> ConcatTargets(ConcatOp op);
 std::optional<std::array<MatmulView, 3>> FindMatmulViews(EinsumOp op);

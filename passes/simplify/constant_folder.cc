@@ -17,6 +17,9 @@ constexpr double kFreeWork = 4096;
 
 int64_t CountOf(Value value) { return TypeOf(value).getNumElements(); }
 
+// A reduction of nothing must fold, since its kernel would have no loops.
+bool IsFromNothing(Computation op) { return CountOf(op->getOperand(0)) == 0; }
+
 bool IsUniform(const HostTensor& tensor) {
   auto bits = [](double value) { return std::bit_cast<uint64_t>(value); };
   return llvm::all_equal(tensor.ints) && llvm::all_equal(llvm::map_range(tensor.floats, bits));
@@ -54,7 +57,7 @@ bool ConstantFolder::IsKnown(Value value) const {
 
 HostTensor ConstantFolder::ValueOf(Value value) const {
   if (CountOf(value) == 0) return HostTensor::Zeros(ElementTypeOf(value), ShapeOf(value));
-  if (known_.contains(value)) return known_.at(value);
+  if (known_.contains(value)) return *known_.at(value);
   return *value.getDefiningOp<Computation>().evaluate({});
 }
 
@@ -67,6 +70,23 @@ std::optional<int64_t> ConstantFolder::IndexOutside(GatherOp gather) const {
   return std::nullopt;
 }
 
+const HostTensor* ConstantFolder::Compute(Computation op) {
+  OpSignature key = KernelSignatureOf(op);
+  for (Value operand : op->getOperands()) key.push_back(known_.lookup(operand));
+  if (const auto found = computed_.find(key); found != computed_.end()) return &found->second;
+
+  if (const double work = WorkToEvaluate(op); work > kFreeWork && !IsFromNothing(op)) {
+    if (work_ + work > kMostWork) return nullptr;
+    work_ += work;
+  }
+  SmallVector<HostTensor, 3> operands;
+  for (Value operand : op->getOperands()) operands.push_back(ValueOf(operand));
+  const absl::StatusOr<HostTensor> value = Evaluate(op, operands);
+  if (!value.ok()) return nullptr;
+  // Rounding after each op gives what the device would have computed.
+  return &(computed_[key] = HostTensor::FromBytes(value->type, value->shape, value->ToBytes()));
+}
+
 Value ConstantFolder::Fold(Builder& builder, Computation op) {
   if (op->getNumOperands() == 0) return nullptr;
   Value result = op->getResult(0);
@@ -74,27 +94,17 @@ Value ConstantFolder::Fold(Builder& builder, Computation op) {
   if (const std::optional<HostTensor> splat = FoldSplats(op)) {
     return builder.Constant(TypeOf(result), *splat);
   }
-  // A reduction of nothing must fold, since its kernel would have no loops.
-  const bool from_nothing = CountOf(op->getOperand(0)) == 0;
   if (!llvm::all_of(op->getOperands(), [&](Value operand) { return IsKnown(operand); }) ||
-      (CountOf(result) > kLargestFollowed && !from_nothing)) {
+      (CountOf(result) > kLargestFollowed && !IsFromNothing(op))) {
     return nullptr;
   }
-  if (const double work = WorkToEvaluate(op); work > kFreeWork && !from_nothing) {
-    if (work_ + work > kMostWork) return nullptr;
-    work_ += work;
-  }
-  SmallVector<HostTensor, 3> operands;
-  for (Value operand : op->getOperands()) operands.push_back(ValueOf(operand));
-  absl::StatusOr<HostTensor> value = Evaluate(op, operands);
-  if (!value.ok()) return nullptr;
-  // Rounding after each op gives what the device would have computed.
-  *value = HostTensor::FromBytes(value->type, value->shape, value->ToBytes());
+  const HostTensor* value = Compute(op);
+  if (value == nullptr) return nullptr;
   // A broadcast is better kept, so that its users see what repeats.
   if (IsUniform(*value) || (CountOf(result) <= kLargestConstant && !llvm::isa<BroadcastOp>(op))) {
     return builder.Constant(TypeOf(result), *value);
   }
-  known_[result] = *std::move(value);
+  known_[result] = value;
   return nullptr;
 }
 

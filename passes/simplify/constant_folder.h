@@ -2,8 +2,10 @@
 #ifndef APCC_PASSES_SIMPLIFY_CONSTANT_FOLDER_H_
 #define APCC_PASSES_SIMPLIFY_CONSTANT_FOLDER_H_
 
+#include "absl/container/node_hash_map.h"
 #include "ir/dialect/builder.h"
 #include "llvm/ADT/DenseMap.h"
+#include "passes/support/op_signature.h"
 
 namespace apcc {
 
@@ -21,9 +23,13 @@ class ConstantFolder {
  private:
   bool IsKnown(Value value) const;
   HostTensor ValueOf(Value value) const;
+  // Null if that fails or takes too long.
+  const HostTensor* Compute(Computation op);
 
+  // Each layer computes the same masks and positions. By the op's signature and its known operands.
+  absl::node_hash_map<OpSignature, HostTensor> computed_;
   // Results that were computed, but are too large to become constants.
-  llvm::DenseMap<Value, HostTensor> known_;
+  llvm::DenseMap<Value, const HostTensor*> known_;
   double work_ = 0;
 };
 

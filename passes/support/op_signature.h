@@ -3,29 +3,21 @@
 #ifndef APCC_PASSES_SUPPORT_OP_SIGNATURE_H_
 #define APCC_PASSES_SUPPORT_OP_SIGNATURE_H_
 
-#include <cstring>
-
 #include "absl/container/inlined_vector.h"
 #include "mlir/IR/Operation.h"
 
 namespace apcc {
 
 // MLIR keeps one copy of each name, type and attribute, so their addresses tell them apart.
-using OpSignature = absl::InlinedVector<const void*, 8>;
+using OpSignature = absl::InlinedVector<const void*, 16>;
 
-// For an op with one result and no region.
-inline OpSignature SignatureOf(mlir::Operation* op) {
-  // An op's properties are its attributes, side by side.
-  OpSignature signature(op->getPropertiesStorageSize() / sizeof(void*));
-  if (!signature.empty()) {
-    std::memcpy(static_cast<void*>(signature.data()), op->getPropertiesStorage().as<void*>(),
-                signature.size() * sizeof(void*));
-  }
-  signature.push_back(op->getName().getAsOpaquePointer());
-  signature.push_back(op->getResult(0).getType().getAsOpaquePointer());
-  for (mlir::Type type : op->getOperandTypes()) signature.push_back(type.getAsOpaquePointer());
-  return signature;
-}
+// The op's name, attributes and types, without its region.
+OpSignature SignatureOf(mlir::Operation* op);
+// Also the views through which it reads each operand, the constants behind them, and a fusion's
+// body. Ops that agree in this need the same instruction, on other buffers.
+OpSignature KernelSignatureOf(mlir::Operation* op);
+// The part of that for one operand.
+OpSignature ViewSignatureOf(mlir::Value value);
 
 }  // namespace apcc
 
