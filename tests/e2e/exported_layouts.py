@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from tools.reference.cli import Argument, apcc, compile_plan
-from tools.reference.program import APCC, shard_flags
+from tools.reference.program import shard_flags
 
 # Each would end a string, a comment or a docstring, or be mistaken for something else.
 HOSTILE_NAMES = (
@@ -79,14 +78,6 @@ def search_tightly(model: Path, plan: Path, axes: dict[str, int], *flags: Argume
     mesh = ",".join(f"{name}={size}" for name, size in {"pp": 1, **axes}.items())
     given = ("--mesh", mesh, "--pipeline", "pp", "--zero", 0, "--memory", whole - 1)
     return compile_plan(model, plan, *flags, *given, "--auto")
-
-
-def warnings_of(*arguments: Argument) -> str:
-    """Runs apcc, and returns its standard error."""
-    command = [str(word) for word in (APCC, *arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stderr
-    return result.stderr
 
 
 def layouts_of(plan: Path) -> dict[str, str]:

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.e2e import jobs
-from tools.reference.cli import ApccError, apcc, compile_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan
 from tools.reference.program import APCC, shard_flags
 
 BRIEFLY = ("--seconds", "0.01")
@@ -75,7 +76,6 @@ def test_on_gpus(mlp, job, tmp_path):
     ],
 )
 def test_bad_flags_are_refused(tmp_path, name, flags, cause):
-    with pytest.raises(ApccError, match=cause) as error:
+    with refuses(cause):
         apcc("calibrate", "-o", tmp_path / name, *flags)
-    assert error.value.status == 2
     assert not list(tmp_path.iterdir())

@@ -17,6 +17,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 from tests.e2e import jobs
 from tests.e2e.problem import MOMENTUM, STEPS, Problem
+from tests.e2e.refusals import refuses
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
 from tools.reference.matching import loss_mismatches, mismatches
@@ -337,6 +338,5 @@ def test_bad_input_is_refused_before_any_step(gpt2, gpt2_plan, mlp, mlp_plan, sa
         (("--save-every", 2), "needs --save"),
         (("--save", mlp_plan), "Not a directory"),
     ]:
-        with pytest.raises(ApccError, match=message) as error:
+        with refuses(message):
             run_plan(mlp_plan, mlp.data_file, 1, *flags)
-        assert error.value.status == 2

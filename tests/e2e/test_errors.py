@@ -8,9 +8,9 @@ import pytest
 from safetensors.torch import save_file
 
 from tests.e2e import models
+from tests.e2e.refusals import BAD_INPUT, FAILED
 from tools.reference.cli import ApccError, apcc, compile_plan
 
-FAILED, BAD_INPUT = 1, 2
 GARBAGE = b"\xff\xfe not a file of any format \x00" * 20
 
 

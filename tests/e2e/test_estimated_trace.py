@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tools.reference.cli import ApccError, apcc, compile_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan
 from tools.reference.program import shard_flags
 
 
@@ -44,7 +45,6 @@ def test_a_large_plan_shows_a_rank_of_each_kind_or_those_asked_for(mlp, tmp_path
     ("ranks", "message"), [("3", "only 3 ranks"), ("2-1", "not a rank"), ("-1", "not a rank")]
 )
 def test_bad_ranks_are_refused(mlp_plan, tmp_path, ranks, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         apcc("estimate", mlp_plan, "--trace", tmp_path / "trace.json", f"--trace-ranks={ranks}")
-    assert error.value.status == 2
     assert list(tmp_path.iterdir()) == []

@@ -13,6 +13,7 @@ from transformers import GPT2Config
 from apcc.export import export
 from tests.e2e import jobs, models
 from tests.e2e.problem import MOMENTUM, Problem
+from tests.e2e.refusals import refuses
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.export import export_onnx
@@ -234,6 +235,5 @@ def test_misuse_is_refused(mlp, mlp_plan, tmp_path):
         (mlp_plan, ["--eval", "--save", tmp_path / "saved"], "nothing to save"),
         (mlp_plan, ["--eval", "--lr", 1], "--eval updates no weights"),
     ]:
-        with pytest.raises(ApccError, match=message) as error:
+        with refuses(message):
             run_plan(plan, data, 1, *flags)
-        assert error.value.status == 2

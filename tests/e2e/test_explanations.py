@@ -1,7 +1,6 @@
 """What the command line explains, how it starts a model without weights, and inference plans."""
 
 import json
-import subprocess
 
 import numpy as np
 import onnx
@@ -9,9 +8,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file, save_file
 
-from tools.reference.program import APCC
+from tests.e2e.refusals import BAD_INPUT
+from tools.reference.cli import run_apcc
 
-BAD_INPUT = 2
 F32, I64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 TENSOR_PARALLEL = ("--mesh", "dp=2,tp=3", "--shard", "x=dp,_", "--shard", "up.weight=_,tp")
 PARAMETERS = ("--parameters", "*.weight", "--parameters", "*.bias")
@@ -20,13 +19,6 @@ PARAMETERS = ("--parameters", "*.weight", "--parameters", "*.bias")
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def apcc(*arguments, status=0):
-    command = [str(word) for word in (APCC, *arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
-    assert result.returncode == status, result.stderr
-    return result
 
 
 def node(op, inputs, output, **attributes):
@@ -69,11 +61,11 @@ def mlp():
 
 
 def why(name):
-    return json.loads(apcc("show", "plan", "--why", name, "--json").stdout)["values"]
+    return json.loads(run_apcc("show", "plan", "--why", name, "--json").stdout)["values"]
 
 
 def test_why_traces_each_axis_to_its_annotation(mlp):
-    apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "-o", "plan")
+    run_apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "-o", "plan")
     [value] = why("h1")
     assert value["layout"] == "[4{dp}, 7{tp}]"
     dp, tp = value["axes"]
@@ -86,38 +78,38 @@ def test_why_traces_each_axis_to_its_annotation(mlp):
 
 
 def test_why_shortens_a_long_chain(mlp):
-    apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "-o", "plan")
+    run_apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "-o", "plan")
     # The chain is h12 to h0, up and up.weight.
     [axis] = why("down.weight")[0]["axes"]
     assert len(axis["chain"]) + axis["omitted"] == 15
-    text = apcc("show", "plan", "--why", "down.weight").stdout
+    text = run_apcc("show", "plan", "--why", "down.weight").stdout
     for part in ("split over tp by --shard 'up.weight=_,tp'", "... 7 more", "from up.weight"):
         assert part in text
 
 
 def test_why_explains_whole_values_and_unknown_names(mlp):
-    apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "--shard", "y=_,_", "-o", "plan")
-    assert "as annotated by --shard 'y=_,_'" in apcc("show", "plan", "--why", "y").stdout
-    assert "no annotation reaches it" in apcc("show", "plan", "--why", "down.bias").stdout
+    run_apcc("compile", mlp, *PARAMETERS, *TENSOR_PARALLEL, "--shard", "y=_,_", "-o", "plan")
+    assert "as annotated by --shard 'y=_,_'" in run_apcc("show", "plan", "--why", "y").stdout
+    assert "no annotation reaches it" in run_apcc("show", "plan", "--why", "down.bias").stdout
     assert {value["name"] for value in why("*.bias")} == {"up.bias", "down.bias"}
-    error = apcc("show", "plan", "--why", "up.wieght", status=BAD_INPUT).stderr
+    error = run_apcc("show", "plan", "--why", "up.wieght", status=BAD_INPUT).stderr
     assert "did you mean 'up.weight'" in error
     assert "fused into attention" in error
 
 
 def test_compile_lists_the_costliest_reshards(mlp):
     flags = (*PARAMETERS, "--mesh", "dp=2", "--shard", "h3=dp,_", "--shard", "h4=_,_", "-o", "plan")
-    reshards = json.loads(apcc("compile", mlp, *flags, "--json").stdout)["reshards"]
+    reshards = json.loads(run_apcc("compile", mlp, *flags, "--json").stdout)["reshards"]
     [gather] = [reshard for reshard in reshards if reshard["kind"] == "all_gather"]
     # The other rank's two rows of seven floats.
     assert (gather["axes"], gather["bytes_received"]) == (["dp"], 2 * 7 * 4)
     assert gather["name"] in ("h3", "h4", "to_h3", "to_h4")
-    assert gather["name"] in apcc("compile", mlp, *flags).stdout.split("costliest reshards")[1]
+    assert gather["name"] in run_apcc("compile", mlp, *flags).stdout.split("costliest reshards")[1]
 
 
 def starting_weights(model, *flags, seed=1):
-    apcc("compile", model, *PARAMETERS, *flags, "-o", "plan")
-    result = apcc("run", "plan", "--steps", 0, "--seed", seed, "--save-weights", "start")
+    run_apcc("compile", model, *PARAMETERS, *flags, "-o", "plan")
+    result = run_apcc("run", "plan", "--steps", 0, "--seed", seed, "--save-weights", "start")
     assert result.stderr.count(f"--seed {seed}") == 1
     return load_file("start")
 
@@ -147,18 +139,20 @@ def test_a_weights_file_must_hold_what_the_model_lacks(mlp):
     weights = starting_weights(mlp)
     del weights["down.weight"]
     save_file(weights, "some")
-    result = apcc("run", "plan", "--data", "data", "--weights", "some", status=BAD_INPUT)
+    result = run_apcc("run", "plan", "--data", "data", "--weights", "some", status=BAD_INPUT)
     assert "lacks 'down.weight'" in result.stderr
 
 
 def test_a_training_plan_gives_what_is_asked_for(mlp):
     training = (*PARAMETERS, *TENSOR_PARALLEL, "--optimizer", "sgd", "-o", "plan")
-    apcc("compile", mlp, *training)
-    assert "--keep-output" in apcc("run", "plan", "--data", "data", "--outputs", "out").stderr
+    run_apcc("compile", mlp, *training)
+    assert "--keep-output" in run_apcc("run", "plan", "--data", "data", "--outputs", "out").stderr
     assert set(load_file("out")) == {"loss"}
 
-    apcc("compile", mlp, *training, "--keep-output", "y", "--output-gradients")
-    assert "--keep-output" not in apcc("run", "plan", "--data", "data", "--outputs", "out").stderr
+    run_apcc("compile", mlp, *training, "--keep-output", "y", "--output-gradients")
+    assert (
+        "--keep-output" not in run_apcc("run", "plan", "--data", "data", "--outputs", "out").stderr
+    )
     outputs = load_file("out")
     expected = 2 * outputs["y"].sum(axis=0) / outputs["y"].size
     np.testing.assert_allclose(outputs["down.bias:gradient"], expected, rtol=1e-5, atol=1e-7)
@@ -186,13 +180,13 @@ def counter(tmp_path):
 
 
 def test_buffers_need_values_and_are_saved_as_updated(counter):
-    apcc("compile", *counter, "-o", "plan")
-    error = apcc("run", "plan", "--data", "data", status=BAD_INPUT).stderr
+    run_apcc("compile", *counter, "-o", "plan")
+    error = run_apcc("run", "plan", "--data", "data", status=BAD_INPUT).stderr
     assert "'total'" in error
     assert "--weights" in error
 
     save_file({"total": np.ones(30, dtype=np.float32)}, "start")
-    apcc("run", "plan", "--data", "data", "--steps", 3, "--weights=start", "--save-weights=end")
+    run_apcc("run", "plan", "--data", "data", "--steps", 3, "--weights=start", "--save-weights=end")
     weights = load_file("end")
     assert set(weights) == {"w", "total"}
     np.testing.assert_array_equal(weights["total"], 1 + 3 * np.arange(30))
@@ -201,7 +195,7 @@ def test_buffers_need_values_and_are_saved_as_updated(counter):
 def test_check_draws_the_same_dropout_masks_from_any_seed(counter):
     def losses(seed):
         flags = ("--init", "total=0", "--data", "data", "--seed", seed, "--json")
-        report = json.loads(apcc("check", *counter, *flags).stdout)
+        report = json.loads(run_apcc("check", *counter, *flags).stdout)
         assert (report["ok"], report["warnings"]) == (True, [])
         return [step["oracle_loss"] for step in report["steps"]]
 
@@ -213,7 +207,7 @@ def test_check_explains_a_tie():
     values = {"offsets": np.array([0, 1e-9], dtype=np.float32)}
     model = save_model(nodes, {"x": (F32, [2])}, {"best": (I64, [1])}, values)
     save_file({"x": np.full(2, 0.7, dtype=np.float32)}, "data")
-    result = apcc("check", model, "--data", "data", "--json", status=1)
+    result = run_apcc("check", model, "--data", "data", "--json", status=1)
     difference = json.loads(result.stdout)["difference"]
     assert [difference[key] for key in ("name", "plan", "oracle")] == ["best", 0, 1]
     assert difference["rounding"]
@@ -235,11 +229,11 @@ def test_inference_writes_every_kind_of_output():
     model = save_model(nodes, inputs, outputs, {"table": table})
     # Four ids over three ranks leave the last with none.
     shards = ("--shard", "ids=a", "--shard", "above=a,b")
-    apcc("compile", model, "--mesh", "a=3,b=2", *shards, "-o", "plan")
+    run_apcc("compile", model, "--mesh", "a=3,b=2", *shards, "-o", "plan")
     ids = np.array([0, 0, 0, 0, 5, 1, 3, 1], dtype=np.int32)
     save_file({"ids": ids, "limit": np.array(0.2, np.float32), "flag": np.array(False)}, "data")
 
-    result = apcc("run", "plan", "--data", "data", "--steps", 2, "--outputs", "out", "--json")
+    result = run_apcc("run", "plan", "--data", "data", "--steps", 2, "--outputs", "out", "--json")
     assert [set(json.loads(line)) for line in result.stdout.splitlines()] == [
         {"step", "seconds"}
     ] * 2

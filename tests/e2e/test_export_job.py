@@ -7,7 +7,8 @@ import pytest
 
 from apcc import export
 from tests.e2e import models
-from tools.reference.cli import ApccError, apcc, compile_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan
 from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.program import APCC
 from tools.reference.training import batch_at
@@ -72,7 +73,6 @@ def test_what_the_search_found(gpt2, tmp_path):
     [(("--to", "tf"), "is not job"), (("--to", "job", "--model", "m.onnx"), "only --to onnx")],
 )
 def test_bad_flags_are_refused(mlp_plan, tmp_path, flags, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         apcc("export", mlp_plan, *flags, "-o", tmp_path / "out")
-    assert error.value.status == 2
     assert list(tmp_path.iterdir()) == []

@@ -16,10 +16,10 @@ from tests.e2e.exported_layouts import (
     layouts_of,
     search_tightly,
     shard_of,
-    warnings_of,
 )
 from tests.e2e.problem import MOMENTUM, STEPS
-from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import ApccError, apcc, compile_plan, run_plan, warnings_of
 from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import mismatches
 from tools.reference.program import shard_flags
@@ -259,9 +259,8 @@ def test_what_apcc_cannot_follow_is_noted(tmp_path):
     ],
 )
 def test_malformed_annotations(tmp_path, options, bad, message):
-    with pytest.raises(ApccError, match=f"theirs.onnx: node 'n0': .*{message}") as error:
+    with refuses(f"theirs.onnx: node 'n0': .*{message}"):
         compile_plan(annotated(tmp_path, 2, [bad], **options), tmp_path / "theirs.plan")
-    assert error.value.status == 2
 
 
 def test_the_source_must_be_the_plans_and_stays_as_it_is(tmp_path):
@@ -275,9 +274,8 @@ def test_the_source_must_be_the_plans_and_stays_as_it_is(tmp_path):
 
     def refused(message, output, *flags):
         before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
-        with pytest.raises(ApccError, match=message) as error:
+        with refuses(message):
             apcc("export", plan, "--to", "onnx", "-o", output, *flags)
-        assert error.value.status == 2
         assert {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()} == before
 
     refused("say where it is with --model", tmp_path / "out.onnx")
@@ -319,7 +317,6 @@ def test_external_data_must_be_the_plans(tmp_path):
 
     data.write_bytes(data.read_bytes()[:-4] + bytes(4))
     for folder in (tmp_path, plan.parent):
-        with pytest.raises(ApccError, match=r"m\.data has changed.*'w1'") as error:
+        with refuses(r"m\.data has changed.*'w1'"):
             apcc("export", plan, "--to", "onnx", "-o", folder / "stale.onnx")
-        assert error.value.status == 2
         assert not list(folder.glob("stale*"))

@@ -26,10 +26,9 @@ from tests.e2e.exported_layouts import (
     layouts_of,
     search_tightly,
     shard_of,
-    warnings_of,
 )
 from tests.e2e.problem import MOMENTUM, STEPS, Problem
-from tools.reference.cli import apcc, compile_plan
+from tools.reference.cli import apcc, compile_plan, warnings_of
 from tools.reference.export import export_onnx
 from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import mismatches

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import subprocess
 import warnings
 
 import numpy as np
@@ -16,9 +15,9 @@ from torch.nn import functional
 
 from tests.e2e import models
 from tests.e2e.problem import MOMENTUM, STEPS, Problem
+from tests.e2e.refusals import refuses
 from tools.reference import zoo
-from tools.reference.cli import ApccError, compile_plan, run_plan
-from tools.reference.program import APCC
+from tools.reference.cli import ApccError, compile_plan, run_plan, warnings_of
 from tools.reference.training import batch_at
 from tools.reference.zoo.architecture import BATCH, ROWS, perturbed
 
@@ -53,9 +52,8 @@ def compile_training(problem, *job):
 
 
 def assert_refused(problem, cause):
-    with pytest.raises(ApccError, match=cause) as refusal:
+    with refuses(cause):
         compile_training(problem)
-    assert refusal.value.status == 2
     # Its forward pass is still the model's.
     compile_plan(problem.model_file, problem.model_file.with_suffix(".plan"))
 
@@ -276,8 +274,7 @@ def test_modules_exported_as_functions_are_inlined(tmp_path):
 
 def test_training_says_once_what_the_file_cannot_show(mlp, tmp_path):
     def notes(*job):
-        command = [APCC, "compile", mlp.model_file, "-o", tmp_path / "m.plan", *job]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return warnings_of("compile", mlp.model_file, "-o", tmp_path / "m.plan", *job)
 
     assert notes(*MOMENTUM.flags()).count("--stop-gradient") == 1
     assert "--stop-gradient" not in notes()

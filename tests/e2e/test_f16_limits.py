@@ -1,7 +1,6 @@
 """What f16 cannot hold or undo ends a run, and 16-bit settings that do nothing say so."""
 
 import json
-import subprocess
 
 import pytest
 import torch
@@ -9,8 +8,8 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from tests.e2e.problem import Problem
-from tools.reference.cli import ApccError, compile_plan, run_plan
-from tools.reference.program import APCC
+from tests.e2e.refusals import FAILED, refuses
+from tools.reference.cli import compile_plan, run_plan, warnings_of
 
 F16 = ("--optimizer", "sgd", "--precision", "f16", "--loss-scale", 8)
 
@@ -28,9 +27,8 @@ def test_a_weight_beyond_f16_is_named(mlp, mlp_plan, tmp_path):
         (("--init", "hidden.weight=-70000"), ()),
     ]:
         compile_plan(mlp.model_file, plan, *job, *init)
-        with pytest.raises(ApccError, match=r"'hidden\.weight' holds -70000, which is") as error:
+        with refuses(r"'hidden\.weight' holds -70000, which is"):
             run_plan(plan, mlp.data_file, 1, *flags)
-        assert error.value.status == 2
 
     # The first rounds to the largest f16, and the second was infinite already.
     weight[9, 5:] = torch.tensor([65519, -torch.inf])
@@ -56,9 +54,8 @@ def test_a_bad_batch_leaves_no_bad_statistics_in_a_checkpoint(tmp_path):
     problem = Problem.export(tmp_path, Normed(), {"x": x}, 4, dynamo=False)
     plan, saved = tmp_path / "plan", tmp_path / "saved"
     compile_plan(problem.model_file, plan, *F16)
-    with pytest.raises(ApccError, match=r"step 1: .* its update of 'norm\.running_") as error:
+    with refuses(r"step 1: .* its update of 'norm\.running_", FAILED):
         run_plan(plan, problem.data_file, 3, "--save", saved, "--save-every", 1)
-    assert error.value.status == 1
     assert json.loads((saved / "checkpoint.json").read_text())["step"] == 1
     (shard,) = saved.glob("*/*.safetensors")
     assert load_file(shard)["norm.running_mean"].isfinite().all()
@@ -67,6 +64,5 @@ def test_a_bad_batch_leaves_no_bad_statistics_in_a_checkpoint(tmp_path):
 @pytest.mark.parametrize(("precision", "noted"), [("f32", True), ("bf16", False)])
 def test_a_gradient_precision_that_does_nothing_is_noted(mlp, tmp_path, precision, noted):
     job = ["--optimizer", "sgd", "--precision", precision, "--gradient-precision", "bf16"]
-    command = [APCC, "compile", mlp.model_file, *job, "-o", tmp_path / "plan"]
-    notes = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    notes = warnings_of("compile", mlp.model_file, *job, "-o", tmp_path / "plan")
     assert notes.count("--gradient-precision bf16 changes nothing") == noted

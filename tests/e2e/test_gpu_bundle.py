@@ -6,13 +6,13 @@ import shutil
 import signal
 import subprocess
 import tarfile
-import time
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
+from tests.e2e.jobs import wait_until
 from tools.gpu_bundle.export import write_expected
 from tools.reference.training import Run
 
@@ -65,13 +65,6 @@ def has_ended(stat):
         return ") Z" in stat.read_text()
     except OSError:
         return True
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def verdicts(folder):

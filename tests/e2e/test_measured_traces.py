@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 
 from tests.e2e import jobs
-from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan, run_plan
 
 
 def slices_by_stream(path):
@@ -68,6 +69,5 @@ def test_what_cannot_be_traced_is_refused_before_any_step(mlp, mlp_plan, tmp_pat
         (1, tmp_path / "missing/trace.json", "missing"),
         (1, mlp_plan, mlp_plan.name),
     ]:
-        with pytest.raises(ApccError, match=cause) as error:
+        with refuses(cause):
             run_plan(mlp_plan, mlp.data_file, steps, "--trace", path)
-        assert error.value.status == 2

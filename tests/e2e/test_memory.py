@@ -1,14 +1,13 @@
 """The memory breakdown, its advice and the list of collectives, as scripts and people get them."""
 
 import json
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tools.reference.program import APCC
+from tools.reference.cli import run_apcc
 
 WIDTH = 256
 LAYERS = 6
@@ -34,38 +33,33 @@ def model(tmp_path, monkeypatch):
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)]), "model.onnx")
 
 
-def apcc(*arguments):
-    command = [str(word) for word in (APCC, *arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
-
-
 def test_the_parts_add_up_to_the_peak():
-    estimate = json.loads(apcc("compile", *JOB, "--json").stdout)
+    estimate = json.loads(run_apcc("compile", *JOB, "--json").stdout)
     memory = estimate["memory"]
     assert sum(memory["bytes"].values()) == estimate["peak_memory_bytes"]
     assert memory["bytes"]["parameters"] == memory["bytes"]["gradients"] == LAYERS * LAYER_BYTES
     live = {row["name"]: row["bytes"] for row in memory["live"]}
     assert live["layers.{0..5}.weight:gradient"] == LAYERS * LAYER_BYTES
     assert (memory["excess_bytes"], memory["advice"]) == (0, [])
-    assert "live at the peak" in apcc("estimate", "plan").stdout
+    assert "live at the peak" in run_apcc("estimate", "plan").stdout
 
 
 def test_the_advised_flags_make_the_plan_fit():
     limit = 3 * LAYERS * LAYER_BYTES
-    result = apcc("compile", *JOB, "--memory", limit, "--json")
+    result = run_apcc("compile", *JOB, "--memory", limit, "--json")
     estimate = json.loads(result.stdout)
     assert estimate["memory"]["excess_bytes"] == estimate["peak_memory_bytes"] - limit
     advice = estimate["memory"]["advice"]
     assert advice[0]["fits"]
     assert f"{advice[0]['flags']} would help most" in result.stderr
     for entry in advice:
-        again = apcc("compile", *JOB, "--memory", limit, "--json", *entry["flags"].split())
+        again = run_apcc("compile", *JOB, "--memory", limit, "--json", *entry["flags"].split())
         assert json.loads(again.stdout)["fits"] == entry["fits"], entry
 
 
 def test_communication_names_each_value():
-    apcc("compile", *JOB, "--zero", 3)
-    estimate = json.loads(apcc("estimate", "plan", "--communication", "--json").stdout)
+    run_apcc("compile", *JOB, "--zero", 3)
+    estimate = json.loads(run_apcc("estimate", "plan", "--communication", "--json").stdout)
     listed = estimate["communication"]["collectives"]
     scattered = [row for row in listed if row["kind"] == "reduce_scatter"]
     assert [(row["name"], row["bytes"], row["axes"], row["group_size"]) for row in scattered] == [
@@ -73,4 +67,4 @@ def test_communication_names_each_value():
     ]
     calls = sum(row["count"] for row in estimate["collectives"])
     assert sum(row["count"] for row in estimate["communication"]["histogram"]) == calls
-    assert "layers.{0..5}.weight:gradient" in apcc("estimate", "plan", "--communication").stdout
+    assert "layers.{0..5}.weight:gradient" in run_apcc("estimate", "plan", "--communication").stdout

@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from tests.e2e import jobs
+from tests.e2e.refusals import refuses
 from tools.reference.cli import ApccError, apcc, compile_plan
 from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import loss_mismatches, weight_mismatches
@@ -126,9 +127,8 @@ def test_numbers_that_do_not_suit_the_plan_are_refused(mlp, mlp_plan, plan):
         (mlp_plan, ("--lr=-1",), "--lr is -1"),
         (plan, ("--warmup-steps", TOTAL), "it must be larger"),
     ]:
-        with pytest.raises(ApccError, match=message) as error:
+        with refuses(message):
             log_of(which, mlp.data_file, 1, *flags)
-        assert error.value.status == 2
 
 
 @pytest.mark.parametrize("launcher", ["mpiexec", "gpus"])

@@ -9,8 +9,9 @@ from safetensors.torch import load_file, save_file
 from tests.e2e import models
 from tests.e2e.pipelines import CLIPPED, job_flags
 from tests.e2e.problem import MOMENTUM, Problem
+from tests.e2e.refusals import refuses
 from tests.e2e.test_evaluation import assert_evaluates_alone, assert_evaluates_during_training
-from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import loss_mismatches, mismatches
 from tools.reference.training import Optimizer, Run, batch_at, train
 
@@ -133,9 +134,8 @@ def test_a_schedule_with_nothing_to_pipeline_is_harmless(mlp, tmp_path, flags):
     ids=str,
 )
 def test_a_bad_flag_is_named(mlp, plan, flags, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         compile_plan(mlp.model_file, plan, *flags)
-    assert error.value.status == 2
 
 
 @pytest.mark.parametrize(
@@ -149,8 +149,7 @@ def test_a_bad_table_is_refused_unless_a_flag_replaces_it(mlp, plan, tmp_path, r
     job = tmp_path / "job.textproto"
     job.write_text(f"pipeline {{ table: {rows} }}")
     flags = ("--job", job, *TWO_STAGES, "--microbatches", 2, *MOMENTUM.flags())
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         compile_plan(mlp.model_file, plan, *flags)
-    assert error.value.status == 2
     assert not plan.exists()
     compile_plan(mlp.model_file, plan, *flags, "--schedule", "gpipe")

@@ -2,7 +2,6 @@
 
 import json
 import math
-import subprocess
 import warnings
 
 import pytest
@@ -12,9 +11,10 @@ from torch.nn import functional
 
 import apcc
 from tests.e2e import models
+from tests.e2e.refusals import refuses
 from tools.reference import cli
 from tools.reference.gpt2 import SHARD_FLAGS
-from tools.reference.program import APCC, shard_flags
+from tools.reference.program import shard_flags
 from tools.reference.training import batch_at
 
 SGD = ("--optimizer", "sgd")
@@ -157,8 +157,7 @@ def test_the_trace_of_seven_leaves(tmp_path, exporter):
 
 def test_a_folded_batch_norm_is_named(tmp_path):
     model_file = export(tmp_path, SevenLeaves().eval(), seven_leaves_inputs(), "dynamo", DEFAULT)
-    run = subprocess.run([APCC, "profile", model_file], capture_output=True, text=True, check=True)
-    assert "folded away the batch norms '1'" in run.stderr
+    assert "folded away the batch norms '1'" in cli.warnings_of("profile", model_file)
 
 
 class ThreeLayers(nn.Sequential):
@@ -253,6 +252,5 @@ def test_text(gpt2):
     ],
 )
 def test_bad_flags(gpt2, flags, message):
-    with pytest.raises(cli.ApccError, match=message) as error:
+    with refuses(message):
         profile(gpt2.model_file, *flags)
-    assert error.value.status == 2

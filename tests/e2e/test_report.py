@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from tools.reference.cli import ApccError, apcc, compile_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan
 from tools.reference.gpt2 import SHARD_FLAGS
 
 SECTIONS = ["verdict", "time", "schedule", "memory", "modules", "communication"]
@@ -151,8 +152,7 @@ def test_names_stay_text(browser, mlp_plan, mlp, tmp_path):
 )
 def test_a_refusal_writes_nothing(gpt2_plan, tmp_path, flags, message):
     before = gpt2_plan.read_bytes()
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         report(gpt2_plan, tmp_path / "page.html" if flags else gpt2_plan, *flags)
-    assert error.value.status == 2
     assert list(tmp_path.iterdir()) == []
     assert gpt2_plan.read_bytes() == before

@@ -3,15 +3,14 @@
 import json
 import shutil
 import struct
-import subprocess
 
 import onnx
 import pytest
 import torch
 from safetensors.torch import save_file
 
-from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
-from tools.reference.program import APCC
+from tests.e2e.refusals import BAD_INPUT
+from tools.reference.cli import compile_plan, run_apcc, run_plan, warnings_of
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 4096\n"
 WIDTH = 4096
@@ -98,10 +97,7 @@ def checkpoint(plan, data, tmp_path):
 
 
 def refusal(*arguments):
-    with pytest.raises(ApccError) as error:
-        apcc(*arguments)
-    assert error.value.status == 2, error.value
-    return error.value.message
+    return run_apcc(*arguments, status=BAD_INPUT).stderr
 
 
 def compiled_with(model, flag, contents):
@@ -300,8 +296,7 @@ class TestPaths:
 
 def test_resuming_with_other_data_is_noticed(plan, data, checkpoint, tmp_path):
     def warnings(path):
-        command = [APCC, "run", plan, "--data", path, "--resume", checkpoint]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        return warnings_of("run", plan, "--data", path, "--resume", checkpoint)
 
     (parts := tmp_path / "parts").mkdir()
     for number in range(2):

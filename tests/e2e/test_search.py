@@ -3,6 +3,7 @@
 import pytest
 
 from tests.e2e.problem import MOMENTUM
+from tests.e2e.refusals import FAILED, refuses
 from tests.e2e.tiers import slow_except
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan
@@ -49,9 +50,8 @@ def test_nothing_fits(gpt2, tmp_path):
     roomy = compile_plan(gpt2.model_file, tmp_path / "roomy.plan", "--optimizer", "adam")
     # The model state alone needs more than three such devices.
     limit = roomy["model_state_bytes"] // 4
-    with pytest.raises(ApccError, match=r"smallest memory found is .* devices .* is \d+") as error:
+    with refuses(r"smallest memory found is .* devices .* is \d+", FAILED):
         compile_plan(gpt2.model_file, tmp_path / "tight.plan", *flags, "--memory", limit)
-    assert error.value.status == 1
     assert not (tmp_path / "tight.plan").exists()
 
 
@@ -60,6 +60,5 @@ def test_nothing_fits(gpt2, tmp_path):
     [(("--search-seconds", 5), "needs --auto"), (("--auto", "--search-seconds", 0), "positive")],
 )
 def test_bad_bounds(mlp, tmp_path, flags, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         compile_plan(mlp.model_file, tmp_path / "model.plan", *flags)
-    assert error.value.status == 2

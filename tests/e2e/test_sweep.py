@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tools.reference.cli import ApccError, apcc, compile_plan
+from tests.e2e.refusals import FAILED, refuses
+from tools.reference.cli import apcc, compile_plan
 
 JOB = ("--optimizer", "adamw")
 CLUSTERS = ("--cluster", "h100,a100", "--devices", "1,2")
@@ -53,9 +54,8 @@ def test_each_row_is_a_search_and_the_page_plots_them(browser, mlp, cramped, tmp
 
 
 def test_if_nothing_fits_it_fails_and_still_writes_the_page(browser, mlp, cramped, tmp_path):
-    with pytest.raises(ApccError, match="nothing fits on any") as error:
+    with refuses("nothing fits on any", FAILED):
         apcc("sweep", mlp.model_file, *JOB, "--cluster", cramped, "--report", tmp_path / "s.html")
-    assert error.value.status == 1
     browser.open(tmp_path / "s.html")
     assert browser.errors == []
     assert browser.texts("#verdict h2") == ["Nothing fits on any of these clusters."]
@@ -76,6 +76,5 @@ def test_a_cluster_that_cannot_take_the_job_is_a_row(mlp):
     ],
 )
 def test_bad_input_is_refused(mlp, flags, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         apcc("sweep", mlp.model_file, *CLUSTERS, *flags)
-    assert error.value.status == 2

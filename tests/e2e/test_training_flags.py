@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tools.reference.cli import ApccError, compile_plan
+from tests.e2e.refusals import refuses
+from tools.reference.cli import compile_plan
 from tools.reference.program import shard_flags
 
 LAYOUT = ("--mesh", "a=2,b=2", *shard_flags("x=a+b,_", "labels=a+b,_"))
@@ -75,6 +76,5 @@ def test_what_has_nothing_to_act_on_is_accepted(mlp, tmp_path):
     ],
 )
 def test_nonsense_is_refused(job_of, flags, cause):
-    with pytest.raises(ApccError, match=cause) as error:
+    with refuses(cause):
         job_of(flags)
-    assert error.value.status == 2

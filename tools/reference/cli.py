@@ -17,7 +17,7 @@ _TIMEOUT_SECONDS = 1800
 
 
 class ApccError(Exception):
-    """apcc exited with a status other than 0."""
+    """apcc exited with a status other than the expected one."""
 
     def __init__(self, command: list[str], status: int, message: str) -> None:
         super().__init__(f"{shlex.join(command)}\nexited with status {status}:\n{message}")
@@ -25,15 +25,25 @@ class ApccError(Exception):
         self.message = message
 
 
-def apcc(*arguments: Argument) -> str:
-    """Runs apcc and returns its standard output, or raises `ApccError`."""
+def run_apcc(*arguments: Argument, status: int = 0) -> subprocess.CompletedProcess[str]:
+    """Runs apcc, and raises `ApccError` unless it exits with `status`."""
     command = [str(word) for word in (APCC, *arguments)]
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=False
     )
-    if result.returncode != 0:
+    if result.returncode != status:
         raise ApccError(command, result.returncode, result.stderr or result.stdout)
-    return result.stdout
+    return result
+
+
+def apcc(*arguments: Argument) -> str:
+    """Runs apcc and returns its standard output, or raises `ApccError`."""
+    return run_apcc(*arguments).stdout
+
+
+def warnings_of(*arguments: Argument) -> str:
+    """The same for its standard error."""
+    return run_apcc(*arguments).stderr
 
 
 def compile_plan(model: Path, plan: Path, *flags: Argument) -> dict[str, Any]:
