@@ -13,6 +13,7 @@ from tools.reference.matching import mismatches
 from tools.reference.training import Optimizer, Run, Tensors, batch_at, train
 
 MOMENTUM = Optimizer("momentum", lr=0.05)
+CLIPPED = Optimizer("momentum", lr=0.05, clip_norm=0.25)
 STEPS = 5
 
 

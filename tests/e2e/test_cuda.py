@@ -1,7 +1,6 @@
 """Whole models on the CUDA back end, over the doubles. Nothing here has a GPU's word for it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -18,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("doubles")
 
 ARCHITECTURES = (80, 90, 100)
 KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x1000000000"
+TWO_BY_TWO = "dp=2,tp=2"
 ADAMW = ("--optimizer", "adamw", "--lr", "1e-3")
 
 
@@ -47,19 +47,13 @@ def assert_nvrtc_takes(folder, accepted):
     accepted.update(source.name for source in sources)
 
 
-def two_by_two(name):
-    built = zoo.build(name)
-    shardings = tuple(spec.replace("rows", "tp") for spec in built.shardings)
-    return replace(built, mesh="dp=2,tp=2", shardings=shardings).expert_flags()
-
-
 def assert_matches_oracle(problem, *job):
     apcc("check", problem.model_file, "--data", problem.data_file, *job, "--backend", "cuda")
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "resnet"])
 def test_matches_the_oracle_on_two_by_two(exported, name):
-    assert_matches_oracle(exported(name), *two_by_two(name), *MOMENTUM.flags())
+    assert_matches_oracle(exported(name), *zoo.expert_flags(name, TWO_BY_TWO), *MOMENTUM.flags())
 
 
 @pytest.mark.slow
@@ -82,7 +76,9 @@ def test_matches_pytorch_and_nvrtc_takes_every_kernel(exported, tmp_path, kernel
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
 def test_four_processes_match_pytorch_and_no_kernel_spills(exported, tmp_path, kernels, name):
-    exported(name).assert_matches_pytorch(tmp_path, *two_by_two(name), backend="cuda")
+    exported(name).assert_matches_pytorch(
+        tmp_path, *zoo.expert_flags(name, TWO_BY_TWO), backend="cuda"
+    )
     jobs = list(product(sources_in(kernels), ARCHITECTURES))
     with ThreadPoolExecutor() as pool:
         spills = list(pool.map(lambda job: toolkit.spilled_bytes(*job), jobs))

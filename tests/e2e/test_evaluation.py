@@ -91,7 +91,7 @@ def test_gpt2_with_dropout(dropping_gpt2, tmp_path, flags):
 
 def test_resnet_evaluates_by_its_running_statistics(exported, tmp_path):
     problem, plan = exported("resnet"), tmp_path / "plan"
-    compile_plan(problem.model_file, plan, *zoo.build("resnet").expert_flags(), *MOMENTUM.flags())
+    compile_plan(problem.model_file, plan, *zoo.expert_flags("resnet"), *MOMENTUM.flags())
     weights = assert_evaluates_during_training(problem, plan, tmp_path)
     after = tmp_path / "after.safetensors"
     assert_evaluates_alone(problem, plan, weights, "--save-weights", after)
@@ -144,7 +144,7 @@ def compiled(kind, folder, exporter=OWN_EXPORTER):
     """A small model in training mode, and its plan for two ranks."""
     torch.manual_seed(0)
     model, data, batch = perturbed(kind()).train(), models.mlp_data(), models.MLP_BATCH
-    problem = Problem(model, data, batch, folder / "model.onnx", folder / "data.safetensors")
+    problem = Problem.at(folder, model, data, batch)
     exporter(model, batch_at(data, batch, 0), problem.model_file)
     save_file(data, problem.data_file)
     compile_plan(problem.model_file, folder / "plan", "--mesh", "dp=2", *ROWS, *MOMENTUM.flags())

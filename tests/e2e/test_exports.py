@@ -31,7 +31,7 @@ RAW_TORCHSCRIPT = TORCHSCRIPT | {
 
 def export(folder, model, data, *, example=None, **options):
     """Calls torch.onnx.export as a user would: with its defaults, which optimize."""
-    problem = Problem(model, data, BATCH, folder / "model.onnx", folder / "data.safetensors")
+    problem = Problem.at(folder, model, data, BATCH)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             copy.deepcopy(model),

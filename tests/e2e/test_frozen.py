@@ -43,7 +43,7 @@ def with_frozen(model, is_frozen):
 
 
 def through_apcc_export(folder, model, data):
-    problem = Problem(model, data, BATCH, folder / "model.onnx", folder / "data.safetensors")
+    problem = Problem.at(folder, model, data, BATCH)
     example = batch_at(data, BATCH, 0)
     assert apcc.export(model, example, problem.model_file, program=APCC).compared
     save_file(data, problem.data_file)

@@ -4,8 +4,8 @@ import pytest
 from safetensors.torch import load_file
 
 from tests.e2e import jobs
-from tests.e2e.pipelines import CLIPPED, SCHEDULES, job_flags
-from tests.e2e.problem import MOMENTUM, STEPS
+from tests.e2e.pipelines import SCHEDULES, job_flags
+from tests.e2e.problem import CLIPPED, MOMENTUM, STEPS
 from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import mismatches
 from tools.reference.training import Run

@@ -1,27 +1,16 @@
 """GPT-2 and Llama train as in PyTorch at every ZeRO stage, with clipping and recomputation."""
 
-from dataclasses import replace
-from functools import cache
-
 import pytest
 from safetensors.torch import load_file
 
 from tests.e2e import jobs
-from tests.e2e.problem import MOMENTUM, STEPS
+from tests.e2e.problem import CLIPPED, MOMENTUM, STEPS
 from tools.reference import zoo
 from tools.reference.cli import compile_plan, run_plan
 from tools.reference.matching import mismatches
 from tools.reference.training import Run
 
-CLIPPED = replace(MOMENTUM, clip_norm=0.25)
 EVERYTHING = ("--zero", 3, "--recompute", "full", *CLIPPED.flags())
-
-
-@cache
-def layout(name, mesh):
-    built = zoo.build(name)
-    shardings = built.shardings if "tp" in mesh else ()
-    return replace(built, mesh=mesh, shardings=shardings).expert_flags()
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
@@ -38,7 +27,14 @@ def test_the_clipping_here_changes_the_run(exported, name):
 @pytest.mark.parametrize("name", ["gpt2", "llama"])
 def test_matches_pytorch(exported, tmp_path, name, mesh, stage, optimizer, recompute):
     problem, plan = exported(name), tmp_path / "model.plan"
-    job = (*layout(name, mesh), *optimizer.flags(), "--zero", stage, "--recompute", recompute)
+    job = (
+        *zoo.expert_flags(name, mesh),
+        *optimizer.flags(),
+        "--zero",
+        stage,
+        "--recompute",
+        recompute,
+    )
     estimate = compile_plan(problem.model_file, plan, *job)
     over_dp = {entry["kind"] for entry in estimate["collectives"] if "dp" in entry["axes"]}
     assert ("all_gather" in over_dp) == (stage > 0)
@@ -51,7 +47,7 @@ def test_matches_pytorch(exported, tmp_path, name, mesh, stage, optimizer, recom
 @pytest.mark.usefixtures("doubles")
 def test_everything_at_once_on_cuda(exported, tmp_path):
     problem, plan = exported("llama"), tmp_path / "model.plan"
-    job = (*layout("llama", "dp=2,tp=2"), *EVERYTHING, "--communicators", 2)
+    job = (*zoo.expert_flags("llama", "dp=2,tp=2"), *EVERYTHING, "--communicators", 2)
     compile_plan(problem.model_file, plan, *job)
     weights = tmp_path / "trained.safetensors"
     run = run_plan(plan, problem.data_file, STEPS, "--backend", "cuda", save_weights=weights)
@@ -60,7 +56,7 @@ def test_everything_at_once_on_cuda(exported, tmp_path):
 
 def test_everything_at_once_under_mpiexec(exported, tmp_path, job):
     problem, plan = exported("gpt2"), tmp_path / "model.plan"
-    flags = (*layout("gpt2", "dp=4"), *EVERYTHING, "--reshard-after-forward", 2)
+    flags = (*zoo.expert_flags("gpt2", "dp=4"), *EVERYTHING, "--reshard-after-forward", 2)
     compile_plan(problem.model_file, plan, *flags, "--communicators", 3)
     weights = tmp_path / "trained.safetensors"
     command = jobs.run(plan, problem.data_file, "--steps", STEPS, "--save-weights", weights)

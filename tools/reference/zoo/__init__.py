@@ -1,7 +1,8 @@
 """Small models of the common architectures, each with data and an expert's layout."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 import torch
 
@@ -42,6 +43,14 @@ def build(name: str) -> Architecture:
     return MODELS[name]()
 
 
-def expert_flags(name: str) -> list[str]:
-    """The flags of `apcc compile` for an expert's layout of the model."""
-    return build(name).expert_flags()
+@cache
+def expert_flags(name: str, mesh: str | None = None) -> tuple[str, ...]:
+    """The flags of `apcc compile` for an expert's layout of the model.
+
+    On another `mesh`, which has dp, what the expert splits besides goes over tp or stays whole.
+    """
+    built = build(name)
+    if mesh is not None:
+        shardings = tuple(text.replace("rows", "tp") for text in built.shardings if "tp" in mesh)
+        built = replace(built, mesh=mesh, shardings=shardings)
+    return tuple(built.expert_flags())

@@ -7,6 +7,7 @@ import transformers
 
 from tools.reference.gpt2 import random_gpt2
 from tools.reference.huggingface import returning
+from tools.reference.program import GPT2_LAYER_SHARDINGS
 from tools.reference.training import Tensors
 from tools.reference.zoo.architecture import ROWS, Architecture, perturbed
 
@@ -64,17 +65,11 @@ def gpt2(attention: str = "sdpa", *, dynamo: bool = True) -> Architecture:
         attn_implementation=attention,
     )
     data = tokens()
-    shardings = (
-        "*.wte.weight=tp,_",
-        "*.c_attn.weight=_,tp",
-        "*.c_fc.weight=_,tp",
-        "*.c_proj.weight=tp,_",
-    )
     return Architecture(
         perturbed(model),
         {"x": data["input_ids"], "labels": data["labels"]},
         "dp=2,tp=3",
-        shardings,
+        ("*.wte.weight=tp,_", *GPT2_LAYER_SHARDINGS),
         {"dynamo": dynamo},
     )
 
