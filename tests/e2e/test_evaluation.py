@@ -1,6 +1,5 @@
 """`run --eval` and `--eval-data` compute what PyTorch does after `model.eval()`."""
 
-import copy
 import json
 from functools import partial
 
@@ -12,6 +11,14 @@ from transformers import GPT2Config
 
 from apcc.export import export
 from tests.e2e import jobs, models
+from tests.e2e.evaluation import (
+    assert_evaluates_alone,
+    assert_evaluates_during_training,
+    evaluated,
+    logged,
+    mean,
+    training,
+)
 from tests.e2e.problem import MOMENTUM, Problem
 from tests.e2e.refusals import refuses
 from tools.reference import zoo
@@ -25,49 +32,6 @@ from tools.reference.zoo.architecture import perturbed
 
 ROWS = shard_flags("x=dp,_", "labels=dp,_")
 OWN_EXPORTER = partial(export, program=APCC)
-
-
-def evaluated(problem, weights=None):
-    """PyTorch's result for each batch."""
-    model = copy.deepcopy(problem.model).eval()
-    if weights:
-        assert not model.load_state_dict(load_file(weights), strict=False).unexpected_keys
-    with torch.no_grad():
-        return [model(**batch_at(problem.data, problem.batch, i)) for i in range(models.BATCHES)]
-
-
-def mean(losses):
-    return float(sum(losses) / len(losses))
-
-
-def training(problem, plan, weights, *flags):
-    data = ("--data", problem.data_file)
-    return ("run", plan, *data, "--steps", 4, "--save-weights", weights, "--json", *flags)
-
-
-def logged(output, key):
-    lines = [json.loads(line) for line in output.splitlines()]
-    return {line["step"]: line[key] for line in lines if key in line}
-
-
-def assert_evaluates_during_training(problem, plan, folder, *flags, launch=apcc):
-    """Evaluation gives PyTorch's mean loss, and training is the same with and without it."""
-    plain, weights = folder / "plain.safetensors", folder / "weights.safetensors"
-    expected = logged(launch(*training(problem, plan, plain, *flags)), "loss")
-    evaluation = ("--eval-data", problem.data_file, "--eval-every", 2)
-    output = launch(*training(problem, plan, weights, *flags, *evaluation))
-    assert logged(output, "loss") == expected
-    assert weights.read_bytes() == plain.read_bytes()
-    losses = logged(output, "eval_loss")
-    assert list(losses) == [1, 3]
-    assert losses[1] != losses[3]
-    assert loss_mismatches([losses[3]], [mean(evaluated(problem, weights))]) == []
-    return weights
-
-
-def assert_evaluates_alone(problem, plan, weights, *flags):
-    run = run_plan(plan, problem.data_file, models.BATCHES, "--eval", "--weights", weights, *flags)
-    assert loss_mismatches(run.losses, [float(loss) for loss in evaluated(problem, weights)]) == []
 
 
 @pytest.fixture(scope="module")

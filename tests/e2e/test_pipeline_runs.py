@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.e2e import models
+from tests.e2e.evaluation import assert_evaluates_alone, assert_evaluates_during_training
 from tests.e2e.pipelines import job_flags
 from tests.e2e.problem import CLIPPED, MOMENTUM, Problem
 from tests.e2e.refusals import refuses
-from tests.e2e.test_evaluation import assert_evaluates_alone, assert_evaluates_during_training
 from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import loss_mismatches, mismatches
 from tools.reference.training import Optimizer, Run, batch_at, train
