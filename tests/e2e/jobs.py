@@ -16,12 +16,15 @@ from tools.reference.program import APCC
 # Only ends a test that would otherwise hang.
 PATIENCE_SECONDS = 120
 _MARK = "APCC_TEST_JOB"
+# A test may move APCC_CACHE, and env.sh would then install MPICH again.
+_OWN_VARIABLES = dict(os.environ)
 
 
 @cache
 def mpiexec():
     script = Path(__file__).parents[2] / "tools/env.sh"
-    return Path(subprocess.check_output([script, "mpi"], text=True).strip()) / "bin/mpiexec"
+    folder = subprocess.check_output([script, "mpi"], text=True, env=_OWN_VARIABLES)
+    return Path(folder.strip()) / "bin/mpiexec"
 
 
 def run(plan, data, *flags):

@@ -7,7 +7,7 @@ from torch import nn
 
 import apcc
 from tests.e2e.problem import Problem
-from tools.reference.program import shard_flags
+from tools.reference.program import APCC, shard_flags
 from tools.reference.training import batch_at
 
 BATCH, MICROBATCHES = 12, 3
@@ -41,7 +41,7 @@ def test_each_microbatch_moves_the_running_statistics(tmp_path, momentum):
     reference.load_state_dict(model.state_dict())
     data = {"x": torch.randn(2 * BATCH, 2, 4, 4), "y": torch.randn(2 * BATCH, 4)}
     problem = Problem(reference, data, BATCH, tmp_path / "m.onnx", tmp_path / "data.safetensors")
-    apcc.export(model, batch_at(data, BATCH, 0), problem.model_file)
+    assert apcc.export(model, batch_at(data, BATCH, 0), problem.model_file, program=APCC).compared
     save_file(data, problem.data_file)
     problem.assert_matches_pytorch(
         tmp_path,
