@@ -1,21 +1,18 @@
-"""Makes PyTorch quick on many tiny models, for the end-to-end tests and those of the packages."""
+"""Sets PyTorch up in the processes that run tests. xdist's controller only hands them out."""
 
 import gc
-from functools import cache
+import os
 
-import torch
-from torch.onnx._internal.exporter._registration import ONNXRegistry
+import pytest
+import xdist
 
-# The models are too small for more to pay.
-torch.set_num_threads(1)
-
-# The exporter makes millions of objects, and the collector would keep going through them.
+# Imports and exports make millions of objects, and the collector would keep going through them.
 gc.set_threshold(100_000)
 
-# Each export would parse the source of every operator again, which is half of a small one's time.
-ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
+# PyTorch would fault its large tensors in by small pages.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-def pytest_collection_finish() -> None:
-    """What is imported by now lives to the end."""
-    gc.freeze()
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if not xdist.is_xdist_controller(session):
+        session.config.pluginmanager.import_plugin("tests.quick_pytorch")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from transformers import GPT2Config
 
 from tools.reference.gpt2 import Gpt2Loss, random_gpt2
 from tools.reference.training import Tensors
@@ -29,6 +30,14 @@ def gpt2(attention: str = "sdpa") -> Gpt2Loss:
             attn_implementation=attention,
         )
     )
+
+
+def dropping_gpt2() -> Gpt2Loss:
+    """The weights of `gpt2`, in training mode and with every kind of dropout."""
+    plain, rates = gpt2(), {"attn_pdrop": 0.3, "embd_pdrop": 0.3, "resid_pdrop": 0.3}
+    model = Gpt2Loss(GPT2Config.from_dict(plain.config.to_dict() | rates)).train()
+    model.load_state_dict(plain.state_dict())
+    return model
 
 
 def gpt2_data(batch: int = GPT2_BATCH, sequence: int = GPT2_SEQUENCE) -> Tensors:

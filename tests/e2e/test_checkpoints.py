@@ -13,13 +13,13 @@ from fnmatch import fnmatch
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import GPT2LMHeadModel
 
 from tests.e2e import jobs
 from tests.e2e.problem import MOMENTUM, STEPS, Problem
 from tests.e2e.refusals import refuses
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
-from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
+from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import loss_mismatches, mismatches
 from tools.reference.training import Optimizer, Run, batch_at
 
@@ -43,14 +43,6 @@ def plan_of(tmp_path):
         return plan
 
     return make
-
-
-@pytest.fixture(scope="module")
-def dropout(gpt2, tmp_path_factory):
-    rates = {"attn_pdrop": 0.3, "embd_pdrop": 0.3, "resid_pdrop": 0.3}
-    model = Gpt2Loss(GPT2Config.from_dict(gpt2.model.config.to_dict() | rates)).train()
-    model.load_state_dict(gpt2.model.state_dict())
-    return Problem.export(tmp_path_factory.mktemp("dropout"), model, gpt2.data, gpt2.batch)
 
 
 def index_of(folder):
@@ -90,11 +82,11 @@ def test_three_meshes_in_turn_match_pytorch(gpt2, plan_of, saved, optimizer):
     assert_is_tidy(saved)
 
 
-def test_dropout_goes_on_bit_for_bit(dropout, plan_of, saved, tmp_path):
-    plan, data = plan_of(dropout, *DP2_TP2), dropout.data_file
+def test_dropout_goes_on_bit_for_bit(dropping_gpt2, plan_of, saved, tmp_path):
+    plan, data = plan_of(dropping_gpt2, *DP2_TP2), dropping_gpt2.data_file
     whole = run_plan(plan, data, 5, "--seed", 7, save_weights=tmp_path / "whole")
     run_plan(plan, data, 2, "--seed", 7, "--save", saved)
-    elsewhere = run_plan(plan_of(dropout, *DP3), data, 3, "--resume", saved)
+    elsewhere = run_plan(plan_of(dropping_gpt2, *DP3), data, 3, "--resume", saved)
     assert loss_mismatches(elsewhere.losses, whole.losses[2:]) == []
 
     output = apcc(*jobs.run(plan, data, "--steps", 3, "--resume", saved, "--save", saved)[1:])

@@ -16,7 +16,9 @@ from tools.reference.cli import apcc
 pytestmark = pytest.mark.usefixtures("doubles")
 
 ARCHITECTURES = (80, 90, 100)
-KEEP_FREED_MEMORY = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x1000000000"
+FEW_PAGE_FAULTS = (
+    "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x1000000000:glibc.malloc.hugetlb=1"
+)
 TWO_BY_TWO = "dp=2,tp=2"
 ADAMW = ("--optimizer", "adamw", "--lr", "1e-3")
 
@@ -31,6 +33,12 @@ def kernels(monkeypatch, tmp_path):
 @pytest.fixture(scope="module")
 def accepted():
     """The names of the kernels that the real NVRTC has compiled. Models share some."""
+    return set()
+
+
+@pytest.fixture(scope="module")
+def spill_free():
+    """The names of those that it has compiled alone, and without a spill."""
     return set()
 
 
@@ -57,11 +65,28 @@ def test_matches_the_oracle_on_two_by_two(exported, name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["gpt2", "llama"])
+def test_four_processes_match_pytorch_and_no_kernel_spills(
+    exported, tmp_path, kernels, accepted, spill_free, name
+):
+    exported(name).assert_matches_pytorch(
+        tmp_path, *zoo.expert_flags(name, TWO_BY_TWO), backend="cuda"
+    )
+    sources = [source for source in sources_in(kernels) if source.name not in spill_free]
+    jobs = list(product(sources, ARCHITECTURES))
+    with ThreadPoolExecutor() as pool:
+        spills = list(pool.map(lambda job: toolkit.spilled_bytes(*job), jobs))
+    assert [job for job, spilled in zip(jobs, spills, strict=True) if spilled] == []
+    spill_free.update(source.name for source in sources)
+    accepted.update(spill_free)
+
+
+@pytest.mark.slow
 def test_two_meshes_match_the_oracle_and_pytorch(
     two_mesh, tmp_path, kernels, accepted, monkeypatch
 ):
     # The oracle's tensors are huge, and glibc would take fresh pages from the system for each.
-    monkeypatch.setenv("GLIBC_TUNABLES", KEEP_FREED_MEMORY)
+    monkeypatch.setenv("GLIBC_TUNABLES", FEW_PAGE_FAULTS)
     two_mesh.assert_matches_pytorch(tmp_path, *TWO_MESH_JOB, backend="cuda")
     assert_nvrtc_takes(kernels, accepted)
     assert_matches_oracle(two_mesh, *TWO_MESH_JOB, *ADAMW)
@@ -71,18 +96,6 @@ def test_two_meshes_match_the_oracle_and_pytorch(
 def test_matches_pytorch_and_nvrtc_takes_every_kernel(exported, tmp_path, kernels, accepted, name):
     exported(name).assert_matches_pytorch(tmp_path, backend="cuda")
     assert_nvrtc_takes(kernels, accepted)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["gpt2", "llama"])
-def test_four_processes_match_pytorch_and_no_kernel_spills(exported, tmp_path, kernels, name):
-    exported(name).assert_matches_pytorch(
-        tmp_path, *zoo.expert_flags(name, TWO_BY_TWO), backend="cuda"
-    )
-    jobs = list(product(sources_in(kernels), ARCHITECTURES))
-    with ThreadPoolExecutor() as pool:
-        spills = list(pool.map(lambda job: toolkit.spilled_bytes(*job), jobs))
-    assert [job for job, spilled in zip(jobs, spills, strict=True) if spilled] == []
 
 
 def test_a_spill_is_seen(tmp_path):

@@ -7,7 +7,6 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import GPT2Config
 
 from apcc.export import export
 from tests.e2e import jobs, models
@@ -24,7 +23,7 @@ from tests.e2e.refusals import refuses
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.export import export_onnx
-from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
+from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import loss_mismatches
 from tools.reference.program import APCC, shard_flags
 from tools.reference.training import batch_at
@@ -32,16 +31,6 @@ from tools.reference.zoo.architecture import perturbed
 
 ROWS = shard_flags("x=dp,_", "labels=dp,_")
 OWN_EXPORTER = partial(export, program=APCC)
-
-
-@pytest.fixture(scope="module")
-def dropping_gpt2(tmp_path_factory):
-    plain = models.gpt2()
-    rates = {"attn_pdrop": 0.3, "embd_pdrop": 0.3, "resid_pdrop": 0.3}
-    model = Gpt2Loss(GPT2Config.from_dict(plain.config.to_dict() | rates)).train()
-    model.load_state_dict(plain.state_dict())
-    folder = tmp_path_factory.mktemp("dropping_gpt2")
-    return Problem.export(folder, model, models.gpt2_data(), models.GPT2_BATCH)
 
 
 @pytest.mark.parametrize("flags", [(), ("--attention", "unfused"), ("--zero", "3")], ids=str)
@@ -153,17 +142,13 @@ def test_a_checkpoint_is_evaluated_where_its_data_stands(regularized, tmp_path):
     assert loss_mismatches(run.losses, expected[1:]) == []
 
 
-def test_eval_gives_the_outputs_that_training_leaves_out(tmp_path):
-    model = models.mlp(models.MlpWithPredictions)
-    problem = Problem.export(
-        tmp_path, model, models.mlp_data(), models.MLP_BATCH, outputs=("loss", "logits")
-    )
+def test_eval_gives_the_outputs_that_training_leaves_out(predicting, tmp_path):
     plan, outputs = tmp_path / "plan", tmp_path / "outputs.safetensors"
     job = ("--mesh", "dp=4", *ROWS, "--zero", 3, "--freeze", "hidden.weight", *MOMENTUM.flags())
-    compile_plan(problem.model_file, plan, *job)
-    run_plan(plan, problem.data_file, 2, "--eval", "--outputs", outputs)
-    loss, logits = evaluated(problem)[1]
-    torch.testing.assert_close(load_file(outputs), {"loss": loss, "logits": logits})
+    compile_plan(predicting.model_file, plan, *job)
+    run_plan(plan, predicting.data_file, 2, "--eval", "--outputs", outputs)
+    loss, predictions = evaluated(predicting)[1]
+    torch.testing.assert_close(load_file(outputs), {"loss": loss, "predictions": predictions})
 
 
 def test_show_and_estimate_take_eval(gpt2_plan):

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.e2e import jobs, models
-from tests.e2e.problem import MOMENTUM, STEPS, Problem
+from tests.e2e.problem import MOMENTUM, STEPS
 from tools.reference.cli import compile_plan, run_plan
 from tools.reference.matching import mismatches
 from tools.reference.training import Run, batch_at
@@ -60,15 +60,13 @@ def test_the_loss_and_weights_come_from_a_mesh_without_rank_0(two_mesh, job, tmp
     training.check(job.start([jobs.mpiexec(), "-n", 4, *training.command("--synchronous-sends")]))
 
 
-def test_sharded_outputs_are_written_whole(job, tmp_path):
-    model, data, names = models.mlp(models.MlpWithPredictions), models.mlp_data(), ["loss", "y"]
-    problem = Problem.export(tmp_path, model, data, models.MLP_BATCH, outputs=names)
+def test_sharded_outputs_are_written_whole(predicting, job, tmp_path):
     plan, outputs = tmp_path / "model.plan", tmp_path / "outputs.safetensors"
-    compile_plan(problem.model_file, plan, "--mesh", "dp=2,tp=2", "--shard", "y=dp,tp")
-    command = jobs.run(plan, problem.data_file, "--steps", 2, "--outputs", outputs)
+    compile_plan(predicting.model_file, plan, "--mesh", "dp=2,tp=2", "--shard", "predictions=dp,tp")
+    command = jobs.run(plan, predicting.data_file, "--steps", 2, "--outputs", outputs)
     job.start([jobs.mpiexec(), "-n", 4, *command]).succeed()
-    expected = model(**batch_at(data, models.MLP_BATCH, 1))
-    torch.testing.assert_close(load_file(outputs), dict(zip(names, expected, strict=True)))
+    loss, predictions = predicting.model(**batch_at(predicting.data, predicting.batch, 1))
+    torch.testing.assert_close(load_file(outputs), {"loss": loss, "predictions": predictions})
 
 
 @pytest.fixture

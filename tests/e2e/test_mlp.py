@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.e2e import models
-from tests.e2e.problem import MOMENTUM, STEPS, Problem
+from tests.e2e.problem import MOMENTUM, STEPS
 from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import mismatches
 from tools.reference.program import shard_flags
@@ -50,13 +50,10 @@ def test_weights_flag_replaces_the_models_own(mlp, tmp_path):
     assert mismatches(run, other.pytorch(), other.model) == []
 
 
-def test_inference_writes_the_last_steps_whole_outputs(tmp_path):
-    names = ["loss", "predictions"]
-    model, data = models.mlp(models.MlpWithPredictions), models.mlp_data()
-    problem = Problem.export(tmp_path, model, data, models.MLP_BATCH, outputs=names)
+def test_inference_writes_the_last_steps_whole_outputs(predicting, tmp_path):
     plan, outputs = tmp_path / "model.plan", tmp_path / "outputs.safetensors"
-    compile_plan(problem.model_file, plan, *JOB)
-    apcc("run", plan, "--data", problem.data_file, "--steps", 2, "--outputs", outputs)
+    compile_plan(predicting.model_file, plan, *JOB)
+    apcc("run", plan, "--data", predicting.data_file, "--steps", 2, "--outputs", outputs)
 
-    expected = model(**batch_at(data, models.MLP_BATCH, step=1))
-    torch.testing.assert_close(load_file(outputs), dict(zip(names, expected, strict=True)))
+    loss, predictions = predicting.model(**batch_at(predicting.data, predicting.batch, step=1))
+    torch.testing.assert_close(load_file(outputs), {"loss": loss, "predictions": predictions})

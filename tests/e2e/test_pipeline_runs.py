@@ -6,10 +6,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.e2e import models
 from tests.e2e.evaluation import assert_evaluates_alone, assert_evaluates_during_training
 from tests.e2e.pipelines import job_flags
-from tests.e2e.problem import CLIPPED, MOMENTUM, Problem
+from tests.e2e.problem import CLIPPED, MOMENTUM
 from tests.e2e.refusals import refuses
 from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import loss_mismatches, mismatches
@@ -39,13 +38,6 @@ def test_a_checkpoint_of_two_stages_resumes_elsewhere(exported, plan, tmp_path, 
     assert loss_mismatches(run.losses, expected.losses) == []
     if optimizer == CLIPPED:
         assert mismatches(run, expected, problem.model) == []
-
-
-@pytest.fixture(scope="module")
-def predicting(tmp_path_factory):
-    model = models.mlp(models.MlpWithPredictions)
-    folder = tmp_path_factory.mktemp("predicting")
-    return Problem.export(folder, model, models.mlp_data(), models.MLP_BATCH)
 
 
 @pytest.mark.parametrize("microbatches", [1, 4, 6])

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from transformers import GPT2Config
 
 from tests.e2e import models
 from tests.e2e.problem import MOMENTUM, STEPS, Problem
@@ -67,12 +66,8 @@ def test_a_weightless_model_trains_as_pytorch_does_from_that_start(gpt2, weightl
     assert run.losses[models.BATCHES] < run.losses[0]
 
 
-def test_dropout_is_the_same_on_every_mesh_fused_or_not(gpt2, tmp_path):
-    rates = {"attn_pdrop": 0.3, "embd_pdrop": 0.3, "resid_pdrop": 0.3}
-    model = Gpt2Loss(GPT2Config.from_dict(gpt2.model.config.to_dict() | rates)).train()
-    model.load_state_dict(gpt2.model.state_dict())
-    problem = Problem.export(tmp_path, model, gpt2.data, gpt2.batch)
-    files = (problem.model_file, problem.data_file, tmp_path)
+def test_dropout_is_the_same_on_every_mesh_fused_or_not(gpt2, dropping_gpt2, tmp_path):
+    files = (dropping_gpt2.model_file, dropping_gpt2.data_file, tmp_path)
 
     expected = train(*files)
     assert loss_mismatches(expected.losses, gpt2.pytorch().losses)
@@ -80,4 +75,4 @@ def test_dropout_is_the_same_on_every_mesh_fused_or_not(gpt2, tmp_path):
     unfused = (*LAYOUTS[0], "--attention", "unfused")
     recomputed = ((*LAYOUTS[1], "--recompute", "full"), (*unfused, "--recompute", "selective"))
     for layout in (*LAYOUTS, unfused, *recomputed):
-        assert mismatches(train(*files, *layout), expected, model) == [], layout
+        assert mismatches(train(*files, *layout), expected, gpt2.model) == [], layout
