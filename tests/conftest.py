@@ -4,7 +4,6 @@ import gc
 import os
 
 import pytest
-import xdist
 
 # Imports and exports make millions of objects, and the collector would keep going through them.
 gc.set_threshold(100_000)
@@ -13,6 +12,6 @@ gc.set_threshold(100_000)
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
-def pytest_sessionstart(session: pytest.Session) -> None:
-    if not xdist.is_xdist_controller(session):
-        session.config.pluginmanager.import_plugin("tests.quick_pytorch")
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("dist") == "no":
+        config.pluginmanager.import_plugin("tests.quick_pytorch")

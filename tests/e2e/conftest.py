@@ -1,7 +1,6 @@
 """Loads the fixtures where tests run, and orders the files so that all workers end together."""
 
 import pytest
-import xdist
 
 # These mostly wait, so they go first, while the tests of the packages can use the core.
 _WAITING = ("test_launch_faults",)
@@ -25,10 +24,10 @@ _LONG = (
 )
 
 
-def pytest_sessionstart(session: pytest.Session) -> None:
-    """No worker starts until the controller's imports are done, so it imports no model."""
-    if not xdist.is_xdist_controller(session):
-        session.config.pluginmanager.import_plugin("tests.e2e.fixtures")
+def pytest_configure(config: pytest.Config) -> None:
+    """Only the controller distributes. It imports no model, since the workers wait for it."""
+    if config.getoption("dist") == "no":
+        config.pluginmanager.import_plugin("tests.e2e.fixtures")
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
