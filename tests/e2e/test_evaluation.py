@@ -1,6 +1,5 @@
 """`run --eval` and `--eval-data` compute what PyTorch does after `model.eval()`."""
 
-import copy
 import json
 from functools import partial
 
@@ -8,15 +7,23 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
-from transformers import GPT2Config
 
 from apcc.export import export
 from tests.e2e import jobs, models
+from tests.e2e.evaluation import (
+    assert_evaluates_alone,
+    assert_evaluates_during_training,
+    evaluated,
+    logged,
+    mean,
+    training,
+)
 from tests.e2e.problem import MOMENTUM, Problem
+from tests.e2e.refusals import refuses
 from tools.reference import zoo
 from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
 from tools.reference.export import export_onnx
-from tools.reference.gpt2 import SHARD_FLAGS, Gpt2Loss
+from tools.reference.gpt2 import SHARD_FLAGS
 from tools.reference.matching import loss_mismatches
 from tools.reference.program import APCC, shard_flags
 from tools.reference.training import batch_at
@@ -24,59 +31,6 @@ from tools.reference.zoo.architecture import perturbed
 
 ROWS = shard_flags("x=dp,_", "labels=dp,_")
 OWN_EXPORTER = partial(export, program=APCC)
-
-
-def evaluated(problem, weights=None):
-    """PyTorch's result for each batch."""
-    model = copy.deepcopy(problem.model).eval()
-    if weights:
-        assert not model.load_state_dict(load_file(weights), strict=False).unexpected_keys
-    with torch.no_grad():
-        return [model(**batch_at(problem.data, problem.batch, i)) for i in range(models.BATCHES)]
-
-
-def mean(losses):
-    return float(sum(losses) / len(losses))
-
-
-def training(problem, plan, weights, *flags):
-    data = ("--data", problem.data_file)
-    return ("run", plan, *data, "--steps", 4, "--save-weights", weights, "--json", *flags)
-
-
-def logged(output, key):
-    lines = [json.loads(line) for line in output.splitlines()]
-    return {line["step"]: line[key] for line in lines if key in line}
-
-
-def assert_evaluates_during_training(problem, plan, folder, *flags, launch=apcc):
-    """Evaluation gives PyTorch's mean loss, and training is the same with and without it."""
-    plain, weights = folder / "plain.safetensors", folder / "weights.safetensors"
-    expected = logged(launch(*training(problem, plan, plain, *flags)), "loss")
-    evaluation = ("--eval-data", problem.data_file, "--eval-every", 2)
-    output = launch(*training(problem, plan, weights, *flags, *evaluation))
-    assert logged(output, "loss") == expected
-    assert weights.read_bytes() == plain.read_bytes()
-    losses = logged(output, "eval_loss")
-    assert list(losses) == [1, 3]
-    assert losses[1] != losses[3]
-    assert loss_mismatches([losses[3]], [mean(evaluated(problem, weights))]) == []
-    return weights
-
-
-def assert_evaluates_alone(problem, plan, weights, *flags):
-    run = run_plan(plan, problem.data_file, models.BATCHES, "--eval", "--weights", weights, *flags)
-    assert loss_mismatches(run.losses, [float(loss) for loss in evaluated(problem, weights)]) == []
-
-
-@pytest.fixture(scope="module")
-def dropping_gpt2(tmp_path_factory):
-    plain = models.gpt2()
-    rates = {"attn_pdrop": 0.3, "embd_pdrop": 0.3, "resid_pdrop": 0.3}
-    model = Gpt2Loss(GPT2Config.from_dict(plain.config.to_dict() | rates)).train()
-    model.load_state_dict(plain.state_dict())
-    folder = tmp_path_factory.mktemp("dropping_gpt2")
-    return Problem.export(folder, model, models.gpt2_data(), models.GPT2_BATCH)
 
 
 @pytest.mark.parametrize("flags", [(), ("--attention", "unfused"), ("--zero", "3")], ids=str)
@@ -90,7 +44,7 @@ def test_gpt2_with_dropout(dropping_gpt2, tmp_path, flags):
 
 def test_resnet_evaluates_by_its_running_statistics(exported, tmp_path):
     problem, plan = exported("resnet"), tmp_path / "plan"
-    compile_plan(problem.model_file, plan, *zoo.build("resnet").expert_flags(), *MOMENTUM.flags())
+    compile_plan(problem.model_file, plan, *zoo.expert_flags("resnet"), *MOMENTUM.flags())
     weights = assert_evaluates_during_training(problem, plan, tmp_path)
     after = tmp_path / "after.safetensors"
     assert_evaluates_alone(problem, plan, weights, "--save-weights", after)
@@ -143,7 +97,7 @@ def compiled(kind, folder, exporter=OWN_EXPORTER):
     """A small model in training mode, and its plan for two ranks."""
     torch.manual_seed(0)
     model, data, batch = perturbed(kind()).train(), models.mlp_data(), models.MLP_BATCH
-    problem = Problem(model, data, batch, folder / "model.onnx", folder / "data.safetensors")
+    problem = Problem.at(folder, model, data, batch)
     exporter(model, batch_at(data, batch, 0), problem.model_file)
     save_file(data, problem.data_file)
     compile_plan(problem.model_file, folder / "plan", "--mesh", "dp=2", *ROWS, *MOMENTUM.flags())
@@ -188,17 +142,13 @@ def test_a_checkpoint_is_evaluated_where_its_data_stands(regularized, tmp_path):
     assert loss_mismatches(run.losses, expected[1:]) == []
 
 
-def test_eval_gives_the_outputs_that_training_leaves_out(tmp_path):
-    model = models.mlp(models.MlpWithPredictions)
-    problem = Problem.export(
-        tmp_path, model, models.mlp_data(), models.MLP_BATCH, outputs=("loss", "logits")
-    )
+def test_eval_gives_the_outputs_that_training_leaves_out(predicting, tmp_path):
     plan, outputs = tmp_path / "plan", tmp_path / "outputs.safetensors"
     job = ("--mesh", "dp=4", *ROWS, "--zero", 3, "--freeze", "hidden.weight", *MOMENTUM.flags())
-    compile_plan(problem.model_file, plan, *job)
-    run_plan(plan, problem.data_file, 2, "--eval", "--outputs", outputs)
-    loss, logits = evaluated(problem)[1]
-    torch.testing.assert_close(load_file(outputs), {"loss": loss, "logits": logits})
+    compile_plan(predicting.model_file, plan, *job)
+    run_plan(plan, predicting.data_file, 2, "--eval", "--outputs", outputs)
+    loss, predictions = evaluated(predicting)[1]
+    torch.testing.assert_close(load_file(outputs), {"loss": loss, "predictions": predictions})
 
 
 def test_show_and_estimate_take_eval(gpt2_plan):
@@ -234,6 +184,5 @@ def test_misuse_is_refused(mlp, mlp_plan, tmp_path):
         (mlp_plan, ["--eval", "--save", tmp_path / "saved"], "nothing to save"),
         (mlp_plan, ["--eval", "--lr", 1], "--eval updates no weights"),
     ]:
-        with pytest.raises(ApccError, match=message) as error:
+        with refuses(message):
             run_plan(plan, data, 1, *flags)
-        assert error.value.status == 2

@@ -6,11 +6,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.e2e import models
-from tests.e2e.pipelines import CLIPPED, job_flags
-from tests.e2e.problem import MOMENTUM, Problem
-from tests.e2e.test_evaluation import assert_evaluates_alone, assert_evaluates_during_training
-from tools.reference.cli import ApccError, apcc, compile_plan, run_plan
+from tests.e2e.evaluation import assert_evaluates_alone, assert_evaluates_during_training
+from tests.e2e.pipelines import job_flags
+from tests.e2e.problem import CLIPPED, MOMENTUM
+from tests.e2e.refusals import refuses
+from tools.reference.cli import apcc, compile_plan, run_plan
 from tools.reference.matching import loss_mismatches, mismatches
 from tools.reference.training import Optimizer, Run, batch_at, train
 
@@ -38,13 +38,6 @@ def test_a_checkpoint_of_two_stages_resumes_elsewhere(exported, plan, tmp_path, 
     assert loss_mismatches(run.losses, expected.losses) == []
     if optimizer == CLIPPED:
         assert mismatches(run, expected, problem.model) == []
-
-
-@pytest.fixture(scope="module")
-def predicting(tmp_path_factory):
-    model = models.mlp(models.MlpWithPredictions)
-    folder = tmp_path_factory.mktemp("predicting")
-    return Problem.export(folder, model, models.mlp_data(), models.MLP_BATCH)
 
 
 @pytest.mark.parametrize("microbatches", [1, 4, 6])
@@ -133,9 +126,8 @@ def test_a_schedule_with_nothing_to_pipeline_is_harmless(mlp, tmp_path, flags):
     ids=str,
 )
 def test_a_bad_flag_is_named(mlp, plan, flags, message):
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         compile_plan(mlp.model_file, plan, *flags)
-    assert error.value.status == 2
 
 
 @pytest.mark.parametrize(
@@ -149,8 +141,7 @@ def test_a_bad_table_is_refused_unless_a_flag_replaces_it(mlp, plan, tmp_path, r
     job = tmp_path / "job.textproto"
     job.write_text(f"pipeline {{ table: {rows} }}")
     flags = ("--job", job, *TWO_STAGES, "--microbatches", 2, *MOMENTUM.flags())
-    with pytest.raises(ApccError, match=message) as error:
+    with refuses(message):
         compile_plan(mlp.model_file, plan, *flags)
-    assert error.value.status == 2
     assert not plan.exists()
     compile_plan(mlp.model_file, plan, *flags, "--schedule", "gpipe")
