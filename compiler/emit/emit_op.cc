@@ -234,7 +234,8 @@ proto::Instruction& AddInstruction(Operation* op, PlanTables& tables, Instructio
   return instruction;
 }
 
-void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKernels& known, Instructions& instructions) {
+void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKernels& known,
+            Instructions& instructions) {
   auto next = [&] {
     return InstructionWriter{tables, storage, AddInstruction(op, tables, instructions)};
   };
@@ -244,10 +245,10 @@ void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKern
         EmitOnce(fusion, known, writer);
         NameFusedParts(fusion, writer);
       })
-      .Case<EinsumOp, AttentionOp, AttentionBackwardOp>([&](auto typed) { EmitOnce(typed, known, next()); })
-      .Case<GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp,
-            TopKOp, WindowOp, ScanOp, IotaOp, MicrobatchOp,
-            AccumulatorOp, ReblockOp, CollectiveOp, WaitOp, CustomOp>(
+      .Case<EinsumOp, AttentionOp, AttentionBackwardOp>(
+          [&](auto typed) { EmitOnce(typed, known, next()); })
+      .Case<GatherOp, ScatterAddOp, ScatterMaxOp, RoutedMatmulOp, RoutedOuterOp, TopKOp, WindowOp,
+            ScanOp, IotaOp, MicrobatchOp, AccumulatorOp, ReblockOp, CollectiveOp, WaitOp, CustomOp>(
           [&](auto typed) { Emit(typed, next()); })
       .Case([&](ConcatOp concat) {
         for (auto [piece, target] : llvm::zip(concat.getInputs(), ConcatTargets(concat))) {

@@ -16,7 +16,8 @@ using KnownKernels = absl::flat_hash_map<OpSignature, proto::Instruction>;
 proto::Instruction& AddInstruction(Operation* op, PlanTables& tables, Instructions& instructions);
 
 // Most ops have one instruction. A view has none, and a concat has one for each operand.
-void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKernels& known, Instructions& instructions);
+void EmitOp(Operation* op, PlanTables& tables, const Storage& storage, KnownKernels& known,
+            Instructions& instructions);
 
 }  // namespace apcc
 

@@ -89,8 +89,7 @@ LinkTime RooflineModel::CollectiveTime(const Instruction& instruction, int64_t r
   if (IsExchange(collective.kind)) return ExchangeTime(collective, MainType(instruction), rank);
   const auto [entry, is_new] = spreads_.try_emplace(collective.group);
   if (is_new) entry->second = cluster_.SpreadOf(collective.group);
-  return cluster_.Collective(collective.kind, entry->second,
-                             LargerSideBytes(instruction));
+  return cluster_.Collective(collective.kind, entry->second, LargerSideBytes(instruction));
 }
 
 // The links work at the same time, and in both directions.

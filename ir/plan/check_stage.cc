@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "ir/layout/layout_proto.h"
 #include "ir/plan/plan_tables.h"
+#include "support/errors.h"
 
 namespace apcc::plan {
 namespace {
@@ -31,12 +32,12 @@ int64_t Plus(int64_t a, int64_t b) { return std::min(a + b, kMaxElements + 1); }
 absl::Status CheckWindowAxis(const proto::Window::Axis& axis, const Mesh& mesh) {
   if (std::min(axis.image(), axis.windows()) < 0 ||
       std::min({axis.size(), axis.stride(), axis.dilation()}) < 1) {
-    return Malformed("it has a negative length, or a size, stride or dilation below 1");
+    return Invalid("it has a negative length, or a size, stride or dilation below 1");
   }
   if (std::max({axis.image(), axis.pad(), axis.stride(), Times(axis.windows(), axis.stride()),
                 Times(axis.size(), axis.dilation())}) > kMaxElements ||
       axis.pad() < -kMaxElements) {
-    return Malformed("it is too large");
+    return Invalid("it is too large");
   }
   return AxesFromProto(axis.split(), mesh).status();
 }
@@ -45,31 +46,31 @@ absl::Status CheckAttention(const proto::Instruction& instruction) {
   const proto::Attention& attention = instruction.attention();
   if (std::min(attention.biases(), attention.masks()) < 0 ||
       std::max(attention.biases(), attention.masks()) > instruction.inputs_size()) {
-    return Malformed("it has ", attention.biases(), " biases and ", attention.masks(), " masks");
+    return Invalid("it has ", attention.biases(), " biases and ", attention.masks(), " masks");
   }
   for (int comparison : attention.comparisons()) {
     if (comparison != proto::EQUAL && comparison != proto::NOT_EQUAL && comparison != proto::LESS &&
         comparison != proto::LESS_EQUAL) {
-      return Malformed("function ", comparison, " is no comparison");
+      return Invalid("function ", comparison, " is no comparison");
     }
   }
   const bool hides = attention.masks() > 0 || !attention.comparisons().empty();
   if (hides && !(attention.hidden() <= kLargestHiddenScore)) {
-    return Malformed("it hides a score with ", attention.hidden());
+    return Invalid("it hides a score with ", attention.hidden());
   }
   if (attention.window() < 0 || (attention.window() > 0 && !attention.causal())) {
-    return Malformed("it has a window of ", attention.window(),
-                     attention.causal() ? "" : ", and is not causal");
+    return Invalid("it has a window of ", attention.window(),
+                   attention.causal() ? "" : ", and is not causal");
   }
   if (attention.causal() && attention.comparisons().empty()) {
-    return Malformed("it is causal without a comparison");
+    return Invalid("it is causal without a comparison");
   }
   const bool is_ratio = attention.dropout() >= 0 && attention.dropout() < 1;
-  return is_ratio ? absl::OkStatus() : Malformed("its dropout is ", attention.dropout());
+  return is_ratio ? absl::OkStatus() : Invalid("its dropout is ", attention.dropout());
 }
 
 absl::Status CheckWait(const proto::Wait& wait) {
-  if (wait.lag() < 0) return Malformed("it waits for a later slot");
+  if (wait.lag() < 0) return Invalid("it waits for a later slot");
   return wait.event() == -1 ? absl::OkStatus() : CheckIndex(wait.event(), kMaxEvents, "event");
 }
 
@@ -80,20 +81,19 @@ class StageChecker {
 
   absl::Status Check() const {
     if (stage_.streams() < 0 || stage_.streams() > kMaxStreams) {
-      return Malformed("it has ", stage_.streams(), " streams; the limit is ", kMaxStreams);
+      return Invalid("it has ", stage_.streams(), " streams; the limit is ", kMaxStreams);
     }
     if (stage_.arena_bytes() < 0 || stage_.arena_bytes() > kMaxElements) {
-      return Malformed("its arena has ", stage_.arena_bytes(), " bytes; the limit is ",
-                       kMaxElements);
+      return Invalid("its arena has ", stage_.arena_bytes(), " bytes; the limit is ", kMaxElements);
     }
     for (int i = 0; i < stage_.buffers_size(); ++i) {
-      ABSL_RETURN_IF_ERROR(Within("buffer", i, CheckBuffer(stage_.buffers(i))));
+      ABSL_RETURN_IF_ERROR(Within(CheckBuffer(stage_.buffers(i)), "buffer ", i));
     }
     for (int i = 0; i < stage_.startup_size(); ++i) {
-      ABSL_RETURN_IF_ERROR(Within("start-up instruction", i, CheckInstruction(stage_.startup(i))));
+      ABSL_RETURN_IF_ERROR(Within(CheckInstruction(stage_.startup(i)), "start-up instruction ", i));
     }
     for (int i = 0; i < stage_.sections_size(); ++i) {
-      ABSL_RETURN_IF_ERROR(Within("section", i, CheckSection(stage_.sections(i))));
+      ABSL_RETURN_IF_ERROR(Within(CheckSection(stage_.sections(i)), "section ", i));
     }
     return CheckSchedule();
   }
@@ -108,8 +108,7 @@ class StageChecker {
 
   absl::Status CheckOwnMesh(int mesh) const {
     if (HasMesh(mesh)) return absl::OkStatus();
-    return Malformed("it needs mesh '", tables_.meshes[mesh].name(),
-                     "', which the stage is not in");
+    return Invalid("it needs mesh '", tables_.meshes[mesh].name(), "', which the stage is not in");
   }
 
   absl::Status CheckOwnTensor(int index) const {
@@ -120,7 +119,7 @@ class StageChecker {
   absl::Status CheckOneDimensional(int index) const {
     ABSL_RETURN_IF_ERROR(CheckSharding(index));
     if (tables_.shardings[index].dims.size() != 1) {
-      return Malformed("sharding ", index, " is not one-dimensional");
+      return Invalid("sharding ", index, " is not one-dimensional");
     }
     return CheckOwnMesh(MeshOf(index));
   }
@@ -129,24 +128,24 @@ class StageChecker {
     ABSL_RETURN_IF_ERROR(CheckSharding(a));
     ABSL_RETURN_IF_ERROR(CheckSharding(b));
     if (tables_.shardings[a].shape() == tables_.shardings[b].shape()) return absl::OkStatus();
-    return Malformed("shardings ", a, " and ", b, " have different shapes");
+    return Invalid("shardings ", a, " and ", b, " have different shapes");
   }
 
   absl::Status CheckBuffer(const proto::Buffer& buffer) const {
-    if (ByteWidth(buffer.type()) == 0) return Malformed("it has no element type");
+    if (ByteWidth(buffer.type()) == 0) return Invalid("it has no element type");
     if (buffer.slots() < 0 || buffer.slots() > kMaxSlots) {
-      return Malformed("it has ", buffer.slots(), " slots; the limit is ", kMaxSlots);
+      return Invalid("it has ", buffer.slots(), " slots; the limit is ", kMaxSlots);
     }
     if (buffer.offset() < 0 || buffer.offset() > kMaxElements || buffer.bytes() < 0 ||
         Times(buffer.bytes(), std::max(buffer.slots(), 1)) > kMaxElements) {
-      return Malformed("it has ", buffer.bytes(), " bytes at offset ", buffer.offset());
+      return Invalid("it has ", buffer.bytes(), " bytes at offset ", buffer.offset());
     }
     return buffer.has_tensor() ? CheckOwnTensor(buffer.tensor()) : absl::OkStatus();
   }
 
   // At least the size on every rank, and at least every partial product of it.
   absl::StatusOr<int64_t> UpperBound(const proto::Size& size) const {
-    if (size.scale() < 0) return Malformed("a view has a negative size, stride or offset");
+    if (size.scale() < 0) return Invalid("a view has a negative size, stride or offset");
     int64_t bound = std::clamp<int64_t>(size.scale(), 1, kMaxElements + 1);
     for (int index : size.extents()) {
       ABSL_RETURN_IF_ERROR(CheckIndex(index, std::ssize(tables_.extents), "extent"));
@@ -160,8 +159,8 @@ class StageChecker {
   absl::Status CheckView(const proto::View& view) const {
     ABSL_RETURN_IF_ERROR(CheckIndex(view.buffer(), stage_.buffers_size(), "buffer"));
     if (view.shape_size() != view.strides_size() || view.shape_size() > kMaxDimensions) {
-      return Malformed("a view has ", view.shape_size(), " dimensions and ", view.strides_size(),
-                       " strides");
+      return Invalid("a view has ", view.shape_size(), " dimensions and ", view.strides_size(),
+                     " strides");
     }
     int64_t end = 0;
     for (const proto::Size& term : view.offset()) {
@@ -175,8 +174,7 @@ class StageChecker {
       count = Times(count, size);
       end = Plus(end, Times(size, stride));
     }
-    return std::max(count, end) > kMaxElements ? Malformed("a view is too large")
-                                               : absl::OkStatus();
+    return std::max(count, end) > kMaxElements ? Invalid("a view is too large") : absl::OkStatus();
   }
 
   absl::Status CheckLoad(const proto::Load& load) const {
@@ -188,7 +186,7 @@ class StageChecker {
   absl::Status CheckReblock(const proto::Reblock& reblock) const {
     if (reblock.kind() == proto::Reblock::KIND_UNSPECIFIED ||
         !proto::Reblock::Kind_IsValid(reblock.kind())) {
-      return Malformed("it is no slice, split or concat");
+      return Invalid("it is no slice, split or concat");
     }
     ABSL_RETURN_IF_ERROR(CheckSameTensor(reblock.own(), reblock.other()));
     if (reblock.kind() == proto::Reblock::SLICE) {
@@ -200,21 +198,21 @@ class StageChecker {
   absl::Status CheckWindow(const proto::Window& window) const {
     if (window.kind() == proto::WINDOW_KIND_UNSPECIFIED ||
         !proto::WindowKind_IsValid(window.kind())) {
-      return Malformed("it is no known convolution or pool");
+      return Invalid("it is no known convolution or pool");
     }
     ABSL_RETURN_IF_ERROR(CheckIndex(window.mesh(), std::ssize(tables_.meshes), "mesh"));
-    if (window.axes().empty()) return Malformed("its windows have no axis");
+    if (window.axes().empty()) return Invalid("its windows have no axis");
     int64_t taps = 1;
     int64_t image = 1;
     for (int i = 0; i < window.axes_size(); ++i) {
       ABSL_RETURN_IF_ERROR(
-          Within("axis", i, CheckWindowAxis(window.axes(i), tables_.meshes[window.mesh()])));
+          Within(CheckWindowAxis(window.axes(i), tables_.meshes[window.mesh()]), "axis ", i));
       taps = Times(taps, window.axes(i).size());
       image = Times(image, window.axes(i).image());
     }
     if (taps >
         std::clamp<int64_t>(image, kMaxTapsOverPadding, std::numeric_limits<int32_t>::max())) {
-      return Malformed("a window has too many taps");
+      return Invalid("a window has too many taps");
     }
     return CheckOwnMesh(window.mesh());
   }
@@ -222,25 +220,25 @@ class StageChecker {
   absl::Status CheckCollective(const proto::Collective& collective) const {
     const proto::CollectiveKind kind = collective.kind();
     if (kind == proto::COLLECTIVE_KIND_UNSPECIFIED || !proto::CollectiveKind_IsValid(kind)) {
-      return Malformed("it is no known collective");
+      return Invalid("it is no known collective");
     }
     const bool reduces = kind == proto::ALL_REDUCE || kind == proto::REDUCE_SCATTER;
     if (!proto::Reduction_IsValid(collective.reduction()) ||
         (reduces && collective.reduction() == proto::REDUCTION_UNSPECIFIED)) {
-      return Malformed("it has no known reduction");
+      return Invalid("it has no known reduction");
     }
-    if (collective.channel() < 0) return Malformed("its channel is negative");
+    if (collective.channel() < 0) return Invalid("its channel is negative");
     if (collective.moves().empty() || (IsExchange(kind) && collective.moves_size() > 1)) {
-      return Malformed("it has ", collective.moves_size(), " moves");
+      return Invalid("it has ", collective.moves_size(), " moves");
     }
     for (const proto::Collective::Move& move : collective.moves()) {
       ABSL_RETURN_IF_ERROR(CheckSameTensor(move.from(), move.to()));
-      if (move.shift() != 0 && kind != proto::PERMUTE) return Malformed("only a permute can shift");
+      if (move.shift() != 0 && kind != proto::PERMUTE) return Invalid("only a permute can shift");
     }
     const int mesh = MeshOf(collective.moves(0).from());
     for (const proto::Collective::Move& move : collective.moves()) {
       if (kind != proto::SEND_RECV && (MeshOf(move.from()) != mesh || MeshOf(move.to()) != mesh)) {
-        return Malformed("its moves are on different meshes");
+        return Invalid("its moves are on different meshes");
       }
       if (!HasMesh(MeshOf(move.to()))) ABSL_RETURN_IF_ERROR(CheckOwnMesh(mesh));
     }
@@ -256,7 +254,7 @@ class StageChecker {
       case proto::Instruction::kFused:
         for (const proto::Fused::Part& part : instruction.fused().parts()) {
           ABSL_RETURN_IF_ERROR(CheckIndex(part.origin(), tables_.message.origins_size(), "origin"));
-          if (part.ops() < 1) return Malformed("a part of a kernel has ", part.ops(), " ops");
+          if (part.ops() < 1) return Invalid("a part of a kernel has ", part.ops(), " ops");
         }
         return CheckIndex(instruction.fused().expression(), std::ssize(tables_.expressions),
                           "expression");
@@ -288,7 +286,7 @@ class StageChecker {
       case proto::Instruction::KIND_NOT_SET:
         break;
     }
-    return Malformed("it is of no known kind");
+    return Invalid("it is of no known kind");
   }
 
   absl::Status CheckInstruction(const proto::Instruction& instruction) const {
@@ -305,11 +303,11 @@ class StageChecker {
   absl::Status CheckSection(const proto::Section& section) const {
     if (section.kind() == proto::Section::KIND_UNSPECIFIED ||
         !proto::Section::Kind_IsValid(section.kind())) {
-      return Malformed("it is of no known kind");
+      return Invalid("it is of no known kind");
     }
     ABSL_RETURN_IF_ERROR(CheckIndex(section.mesh(), std::ssize(tables_.meshes), "mesh"));
     for (int i = 0; i < section.instructions_size(); ++i) {
-      ABSL_RETURN_IF_ERROR(Within("instruction", i, CheckInstruction(section.instructions(i))));
+      ABSL_RETURN_IF_ERROR(Within(CheckInstruction(section.instructions(i)), "instruction ", i));
     }
     return absl::OkStatus();
   }
@@ -319,12 +317,12 @@ class StageChecker {
     for (const proto::Call& call : stage_.schedule()) {
       ABSL_RETURN_IF_ERROR(CheckIndex(call.section(), stage_.sections_size(), "section"));
       ABSL_RETURN_IF_ERROR(CheckIndex(call.slot(), kMaxSlots, "slot"));
-      if (call.microbatch() < 0) return Malformed("a call has a negative micro-batch");
+      if (call.microbatch() < 0) return Invalid("a call has a negative micro-batch");
       instructions += stage_.sections(call.section()).instructions_size();
     }
     if (instructions > kMaxInstructionsPerStep) {
-      return Malformed("a step runs more than the limit of ", kMaxInstructionsPerStep,
-                       " instructions");
+      return Invalid("a step runs more than the limit of ", kMaxInstructionsPerStep,
+                     " instructions");
     }
     return absl::OkStatus();
   }

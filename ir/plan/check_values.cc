@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
 #include "ir/plan/plan_tables.h"
+#include "support/errors.h"
 
 namespace apcc::plan {
 namespace {
@@ -52,14 +53,14 @@ absl::Status CheckCausesEnd(const PlanTables& tables) {
     }
   }
   return open_causes.empty() ? absl::OkStatus()
-                             : Malformed("the causes of its values' layouts form a cycle");
+                             : Invalid("the causes of its values' layouts form a cycle");
 }
 
 }  // namespace
 
 absl::Status CheckValues(const PlanTables& tables) {
   for (int i = 0; i < tables.message.values_size(); ++i) {
-    ABSL_RETURN_IF_ERROR(Within("value", i, CheckValue(tables, tables.message.values(i))));
+    ABSL_RETURN_IF_ERROR(Within(CheckValue(tables, tables.message.values(i)), "value ", i));
   }
   return CheckCausesEnd(tables);
 }

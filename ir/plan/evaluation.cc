@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/rounding.h"
 
 namespace apcc::plan {
@@ -25,7 +25,7 @@ int64_t AlignedEnd(const proto::Buffer& buffer) {
 
 absl::StatusOr<Plan> EvaluationOf(const Plan& training) {
   if (!training.message().has_evaluation()) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         training.message().has_loss()
             ? "this training plan has no evaluation program; compile it again, without "
               "--no-evaluation"
@@ -33,8 +33,7 @@ absl::StatusOr<Plan> EvaluationOf(const Plan& training) {
   }
   absl::StatusOr<Plan> evaluation = Plan::Create(training.message().evaluation());
   if (evaluation.ok()) return evaluation;
-  return absl::InvalidArgumentError(
-      absl::StrCat("in its evaluation program, ", evaluation.status().message()));
+  return Invalid("in its evaluation program, ", evaluation.status().message());
 }
 
 absl::StatusOr<Plan> EvaluationAlone(const Plan& training) {

@@ -1,20 +1,19 @@
 #include "ir/plan/plan.h"
 
-#include "absl/strings/str_cat.h"
 #include "ir/plan/plan_tables.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc::plan {
 
 absl::StatusOr<Plan> Plan::Create(proto::Plan message) {
   if (message.format_version() > kPlanFormatVersion) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the plan has format version ", message.format_version(),
-                     ", but this apcc reads up to version ", kPlanFormatVersion,
-                     "; use a newer apcc, or compile the model again"));
+    return Invalid("the plan has format version ", message.format_version(),
+                   ", but this apcc reads up to version ", kPlanFormatVersion,
+                   "; use a newer apcc, or compile the model again");
   }
   if (message.format_version() < 1) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "this is not a plan, or only the start of one, as it has no format version; make one with "
         "`apcc compile`");
   }
@@ -22,11 +21,11 @@ absl::StatusOr<Plan> Plan::Create(proto::Plan message) {
   tables->message = std::move(message);
   absl::Status status = ReadTables(*tables);
   for (int i = 0; status.ok() && i < tables->message.stages_size(); ++i) {
-    status = Within("stage", i, CheckStage(*tables, tables->message.stages(i)));
+    status = Within(CheckStage(*tables, tables->message.stages(i)), "stage ", i);
   }
   if (!status.ok()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the plan is damaged: ", Printable(status.message()), "; compile the model again"));
+    return Invalid("the plan is damaged: ", Printable(status.message()),
+                   "; compile the model again");
   }
   return Plan(std::move(tables));
 }
@@ -39,8 +38,7 @@ int Plan::StageOf(int64_t rank) const { return data_->stage_of_rank[rank]; }
 
 absl::StatusOr<RankProgram> Plan::Specialize(int64_t rank) const {
   if (rank < 0 || rank >= world_size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("there is no rank ", rank, "; the plan's ranks are 0 to ", world_size() - 1));
+    return Invalid("there is no rank ", rank, "; the plan's ranks are 0 to ", world_size() - 1);
   }
   return SpecializeStage(*data_, rank);
 }

@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "ir/plan/verifier.h"
+#include "support/errors.h"
 #include "support/proto_file/proto_file.h"
 
 namespace apcc::plan {
@@ -13,8 +14,8 @@ absl::StatusOr<Plan> ReadPlan(const std::string& path) {
   proto::Plan message;
   const absl::Status read = ReadProtoFile(path, kPlanFormatVersion, message);
   if (absl::IsInvalidArgument(read) && path.ends_with(".onnx")) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        path, " is not a Plan; make one from a model with `apcc compile ", path, " -o PLAN`"));
+    return Invalid(path, " is not a Plan; make one from a model with `apcc compile ", path,
+                   " -o PLAN`");
   }
   ABSL_RETURN_IF_ERROR(read);
   absl::StatusOr<Plan> plan = Plan::Create(std::move(message));

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
 #include "ir/layout/sharding.h"
 #include "ir/plan/rank_program.h"
 #include "proto/plan.pb.h"
+#include "support/errors.h"
 
 namespace apcc::plan {
 
@@ -42,19 +42,9 @@ absl::Status CheckStage(const PlanTables& tables, const proto::Stage& stage);
 // ReadTables and CheckStage must have passed.
 RankProgram SpecializeStage(const PlanTables& tables, int64_t rank);
 
-template <typename... Parts>
-absl::Status Malformed(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 inline absl::Status CheckIndex(int64_t index, int64_t size, std::string_view what) {
   if (index >= 0 && index < size) return absl::OkStatus();
-  return Malformed("there is no ", what, " number ", index);
-}
-
-// Puts "WHAT INDEX: " before the message of a failure.
-inline absl::Status Within(std::string_view what, int64_t index, const absl::Status& status) {
-  return status.ok() ? status : Malformed(what, " ", index, ": ", status.message());
+  return Invalid("there is no ", what, " number ", index);
 }
 
 }  // namespace apcc::plan

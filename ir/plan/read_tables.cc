@@ -12,6 +12,7 @@
 #include "ir/layout/mesh_limits.h"
 #include "ir/plan/plan_tables.h"
 #include "ir/plan/stacking.h"
+#include "support/errors.h"
 
 namespace apcc::plan {
 namespace {
@@ -20,7 +21,7 @@ namespace {
 constexpr int64_t kMaxRunsPerDimension = int64_t{1} << 24;
 
 absl::Status ReadMeshes(PlanTables& tables) {
-  if (tables.message.meshes().empty()) return Malformed("it has no mesh");
+  if (tables.message.meshes().empty()) return Invalid("it has no mesh");
   ABSL_RETURN_IF_ERROR(CheckMeshLimits(tables.message.meshes()));
   for (const proto::Mesh& message : tables.message.meshes()) {
     ABSL_ASSIGN_OR_RETURN(Mesh mesh, MeshFromProto(message));
@@ -46,31 +47,31 @@ absl::Status AssignStages(PlanTables& tables) {
   }
   std::vector<bool> has_ranks(tables.message.stages_size());
   for (size_t rank = 0; rank < meshes_of_rank.size(); ++rank) {
-    if (meshes_of_rank[rank].empty()) return Malformed("rank ", rank, " is in no mesh");
+    if (meshes_of_rank[rank].empty()) return Invalid("rank ", rank, " is in no mesh");
     const auto found = stage_of_meshes.find(meshes_of_rank[rank]);
-    if (found == stage_of_meshes.end()) return Malformed("rank ", rank, " is in no stage");
+    if (found == stage_of_meshes.end()) return Invalid("rank ", rank, " is in no stage");
     tables.stage_of_rank.push_back(found->second);
     has_ranks[found->second] = true;
   }
   for (size_t s = 0; s < has_ranks.size(); ++s) {
-    if (!has_ranks[s]) return Malformed("stage ", s, " has no ranks");
+    if (!has_ranks[s]) return Invalid("stage ", s, " has no ranks");
   }
   return absl::OkStatus();
 }
 
 absl::Status ReadSharding(const proto::Sharding& message, PlanTables& tables) {
   if (message.dimensions_size() > kMaxDimensions) {
-    return Malformed("it has too many dimensions; the limit is ", kMaxDimensions);
+    return Invalid("it has too many dimensions; the limit is ", kMaxDimensions);
   }
   ABSL_ASSIGN_OR_RETURN(Sharding sharding, ShardingFromProto(message, tables.meshes));
   if (ElementCount(sharding.shape()) > kMaxElements) {
-    return Malformed("its tensor is too large; the limit is ", kMaxElements, " elements");
+    return Invalid("its tensor is too large; the limit is ", kMaxElements, " elements");
   }
   for (const DimLayout& dim : sharding.dims) {
     int64_t outer_items = 1;
     for (const Factor& factor : dim.factors()) {
       if (!factor.axes.empty() && outer_items > kMaxRunsPerDimension) {
-        return Malformed("it cuts a dimension into more than ", kMaxRunsPerDimension, " pieces");
+        return Invalid("it cuts a dimension into more than ", kMaxRunsPerDimension, " pieces");
       }
       outer_items *= factor.LargestChunk();
     }
@@ -83,7 +84,7 @@ absl::Status ReadExtent(const proto::Extent& message, PlanTables& tables) {
   ABSL_RETURN_IF_ERROR(CheckIndex(message.mesh(), std::ssize(tables.meshes), "mesh"));
   ABSL_ASSIGN_OR_RETURN(Factor factor,
                         FactorFromProto(message.factor(), tables.meshes[message.mesh()]));
-  if (factor.size > kMaxElements) return Malformed("it is too large");
+  if (factor.size > kMaxElements) return Invalid("it is too large");
   tables.extents.push_back({message.mesh(), std::move(factor)});
   return absl::OkStatus();
 }
@@ -92,10 +93,10 @@ absl::StatusOr<Expression::Node> ReadNode(const proto::Expression::Node& message
   using Kind = Expression::Node::Kind;
   using Message = proto::Expression::Node;
   Expression::Node node{.type = message.type()};
-  if (ByteWidth(node.type) == 0) return Malformed("node ", index, " has no element type");
+  if (ByteWidth(node.type) == 0) return Invalid("node ", index, " has no element type");
   for (int argument : message.arguments()) {
     if (argument < 0 || argument >= index) {
-      return Malformed("node ", index, " uses node ", argument, ", which is not an earlier one");
+      return Invalid("node ", index, " uses node ", argument, ", which is not an earlier one");
     }
     node.arguments.push_back(argument);
   }
@@ -128,7 +129,7 @@ absl::StatusOr<Expression::Node> ReadNode(const proto::Expression::Node& message
       break;
   }
   if (!known) {
-    return Malformed("node ", index, " is no input, function, reduction or constant of its type");
+    return Invalid("node ", index, " is no input, function, reduction or constant of its type");
   }
   return node;
 }
@@ -141,7 +142,7 @@ absl::Status ReadExpression(const proto::Expression& message, PlanTables& tables
   for (const proto::Expression::Store& store : message.stores()) {
     ABSL_RETURN_IF_ERROR(CheckIndex(store.node(), message.nodes_size(), "node"));
     if (!proto::Reduction_IsValid(store.accumulate())) {
-      return Malformed("a store has an unknown reduction");
+      return Invalid("a store has an unknown reduction");
     }
     expression->stores.push_back({.node = store.node(), .per_row = store.per_row()});
     if (store.accumulate() != proto::REDUCTION_UNSPECIFIED) {
@@ -155,16 +156,16 @@ absl::Status ReadExpression(const proto::Expression& message, PlanTables& tables
 absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) {
   if (tensor.role() == proto::Tensor::ROLE_UNSPECIFIED ||
       !proto::Tensor::Role_IsValid(tensor.role())) {
-    return Malformed("it has no role");
+    return Invalid("it has no role");
   }
-  if (ByteWidth(tensor.type()) == 0) return Malformed("it has no element type");
+  if (ByteWidth(tensor.type()) == 0) return Invalid("it has no element type");
   ABSL_RETURN_IF_ERROR(CheckIndex(tensor.sharding(), std::ssize(tables.shardings), "sharding"));
   const Sharding& sharding = tables.shardings[tensor.sharding()];
   if (tensor.statistic() && (tensor.role() != proto::Tensor::OUTPUT || !IsFloat(tensor.type()) ||
                              !sharding.dims.empty() || sharding.reduction != proto::SUM)) {
-    return Malformed("a statistic must be an output that is one float, or a sum of such");
+    return Invalid("a statistic must be an output that is one float, or a sum of such");
   }
-  if (!sharding.partial.empty() && !tensor.statistic()) return Malformed("it is partial");
+  if (!sharding.partial.empty() && !tensor.statistic()) return Invalid("it is partial");
   ABSL_RETURN_IF_ERROR(Stacking::Check(tensor, sharding.shape()));
   for (const auto* copies : {&tensor.working_copies(), &tensor.gradients()}) {
     for (const proto::Tensor::Copy& copy : *copies) {
@@ -179,12 +180,12 @@ absl::Status CheckTensor(const proto::Tensor& tensor, const PlanTables& tables) 
     const ElementType type = converts ? source.model_type() : tensor.type();
     const int64_t count = std::ssize(bytes) / std::max<int64_t>(ByteWidth(type), 1);
     if (source.values().type() != type || (count != 1 && count != ElementCount(sharding.shape()))) {
-      return Malformed("its values are not ", TypeName(tensor.type(), sharding.shape()));
+      return Invalid("its values are not ", TypeName(tensor.type(), sharding.shape()));
     }
   }
-  if (source.has_seed() && tensor.type() != proto::I64) return Malformed("a seed must be an i64");
+  if (source.has_seed() && tensor.type() != proto::I64) return Invalid("a seed must be an i64");
   if (source.file().offset() < 0 || source.file().offset() > kMaxElements) {
-    return Malformed("its values are at an impossible place in their file");
+    return Invalid("its values are at an impossible place in their file");
   }
   return absl::OkStatus();
 }
@@ -197,7 +198,7 @@ absl::Status CheckInputCopies(const PlanTables& tables) {
     const Stacking stacking(tensor, tables.shardings[tensor.sharding()].shape());
     const std::string type = TypeName(tensor.type(), stacking.joined_shape());
     const std::string& first = types.try_emplace(tensor.name(), type).first->second;
-    if (first != type) return Malformed("input '", tensor.name(), "' is ", first, " and ", type);
+    if (first != type) return Invalid("input '", tensor.name(), "' is ", first, " and ", type);
   }
   return absl::OkStatus();
 }
@@ -209,7 +210,7 @@ absl::Status CheckLoss(const PlanTables& tables) {
   const proto::Tensor& loss = message.tensors(message.loss());
   if (loss.role() != proto::Tensor::OUTPUT ||
       ElementCount(tables.shardings[loss.sharding()].shape()) != 1) {
-    return Malformed("its loss '", loss.name(), "' is not an output of one element");
+    return Invalid("its loss '", loss.name(), "' is not an output of one element");
   }
   return absl::OkStatus();
 }
@@ -219,22 +220,22 @@ absl::Status CheckLoss(const PlanTables& tables) {
 absl::Status ReadTables(PlanTables& tables) {
   const proto::Plan& message = tables.message;
   if (!std::isfinite(message.model_flops()) || message.model_flops() < 0) {
-    return Malformed("the model has ", message.model_flops(), " FLOPs");
+    return Invalid("the model has ", message.model_flops(), " FLOPs");
   }
   ABSL_RETURN_IF_ERROR(ReadMeshes(tables));
   ABSL_RETURN_IF_ERROR(AssignStages(tables));
   for (int i = 0; i < message.shardings_size(); ++i) {
-    ABSL_RETURN_IF_ERROR(Within("sharding", i, ReadSharding(message.shardings(i), tables)));
+    ABSL_RETURN_IF_ERROR(Within(ReadSharding(message.shardings(i), tables), "sharding ", i));
   }
   for (int i = 0; i < message.extents_size(); ++i) {
-    ABSL_RETURN_IF_ERROR(Within("extent", i, ReadExtent(message.extents(i), tables)));
+    ABSL_RETURN_IF_ERROR(Within(ReadExtent(message.extents(i), tables), "extent ", i));
   }
   for (int i = 0; i < message.expressions_size(); ++i) {
-    ABSL_RETURN_IF_ERROR(Within("expression", i, ReadExpression(message.expressions(i), tables)));
+    ABSL_RETURN_IF_ERROR(Within(ReadExpression(message.expressions(i), tables), "expression ", i));
   }
   for (const proto::Tensor& tensor : message.tensors()) {
     const absl::Status status = CheckTensor(tensor, tables);
-    if (!status.ok()) return Malformed("tensor '", tensor.name(), "': ", status.message());
+    if (!status.ok()) return Invalid("tensor '", tensor.name(), "': ", status.message());
   }
   ABSL_RETURN_IF_ERROR(CheckInputCopies(tables));
   ABSL_RETURN_IF_ERROR(CheckValues(tables));

@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "ir/plan/plan_tables.h"
+#include "support/errors.h"
 #include "support/rounding.h"
 
 namespace apcc::plan {
@@ -21,14 +22,14 @@ Stacking::Stacking(const proto::Tensor& tensor, Shape held)
 absl::Status Stacking::Check(const proto::Tensor& tensor, const Shape& held) {
   if (!tensor.has_microbatches()) return absl::OkStatus();
   if (tensor.role() != proto::Tensor::INPUT && tensor.role() != proto::Tensor::OUTPUT) {
-    return Malformed("only an input or an output can have micro-batches");
+    return Invalid("only an input or an output can have micro-batches");
   }
   const int dimension = tensor.microbatches().dimension();
   const int64_t rows = tensor.microbatches().size();
   ABSL_RETURN_IF_ERROR(CheckIndex(dimension, std::ssize(held) - 1, "dimension"));
   if (rows < 1 || held.front() < 1 || held[dimension + 1] != DivideUp(rows, held.front())) {
-    return Malformed(held.front(), " micro-batches of ", held[dimension + 1], " rows do not make ",
-                     rows);
+    return Invalid(held.front(), " micro-batches of ", held[dimension + 1], " rows do not make ",
+                   rows);
   }
   return absl::OkStatus();
 }

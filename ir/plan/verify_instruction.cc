@@ -51,7 +51,8 @@ class ViewsByBuffer {
 
 class InstructionVerifier : private ViewRules {
  public:
-  InstructionVerifier(const Plan& plan, const RankProgram& program, const Instruction& instruction, BlockTotals& totals)
+  InstructionVerifier(const Plan& plan, const RankProgram& program, const Instruction& instruction,
+                      BlockTotals& totals)
       : ViewRules{plan, program, instruction.inputs, instruction.outputs, totals},
         instruction_(instruction),
         inputs_(in),

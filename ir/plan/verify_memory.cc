@@ -187,6 +187,21 @@ class MemoryVerifier {
     return {first, Cut(last, access.end)};
   }
 
+  // Each read of a column block cuts the ranges, and the next would have to walk all those cuts.
+  void MergeAlike(Ranges::iterator kept, Ranges::iterator last) {
+    for (auto next = std::next(kept); next != last; next = std::next(kept)) {
+      Range& a = kept->second;
+      const Range& b = next->second;
+      if (a.end == next->first && a.owner == b.owner && a.writer == b.writer &&
+          a.readers == b.readers) {
+        a.end = b.end;
+        ranges_.erase(next);
+      } else {
+        kept = next;
+      }
+    }
+  }
+
   Contents& ContentsOf(const Copy& copy) {
     std::vector<Contents>& slots = contents_[copy.first];
     if (copy.second >= std::ssize(slots)) slots.resize(copy.second + 1);
@@ -244,6 +259,7 @@ class MemoryVerifier {
         *earlier = now_;
       }
     }
+    if (first != last) MergeAlike(first, last);
     return absl::OkStatus();
   }
 

@@ -23,7 +23,8 @@ void WrittenPieces::Add(const Footprint& piece) {
   int64_t end = piece.end();
   if (OneRangeHolds(begin, end)) return;
   if (!piece.IsRange()) {
-    if (std::ranges::find(strided_, piece) == strided_.end()) strided_.push_back(piece);
+    const auto same_begin = std::ranges::equal_range(strided_, begin, {}, &Footprint::begin);
+    if (std::ranges::count(same_begin, piece) == 0) strided_.insert(same_begin.end(), piece);
     return;
   }
   const auto* const first = RangeAfter(begin - 1);

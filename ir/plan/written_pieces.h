@@ -31,6 +31,7 @@ class WrittenPieces {
 
   // From begin to end, ascending. No two touch.
   Ranges ranges_;
+  // By ascending begin.
   std::vector<Footprint> strided_;
 };
 

@@ -71,12 +71,21 @@ Value Total(Builder& b, ArrayRef<Value> terms) {
   return b.Create<SumOp>(terms.front().getType(), terms);
 }
 
-Value Differentiate(Builder& b, Operation* op, Value gradient, unsigned operand) {
-  if (auto copy = llvm::dyn_cast<WorkingCopyOp>(op)) return BuildGradientPath(b, copy, gradient);
+// Hands `take` each of `operands` whose gradient is not zero, with that gradient.
+void Differentiate(Builder& b, Operation* op, Value gradient, ArrayRef<unsigned> operands,
+                   llvm::function_ref<void(Value, Value)> take) {
+  if (operands.empty()) return;
+  if (auto copy = llvm::dyn_cast<WorkingCopyOp>(op)) {
+    return take(copy.getParameter(), BuildGradientPath(b, copy, gradient));
+  }
+  auto conform = [&](unsigned i, Value term) {
+    if (term) take(op->getOperand(i), b.Reshard(term, TypeOf(op->getOperand(i))));
+  };
+  if (auto computation = llvm::dyn_cast<Computation>(op)) {
+    return computation.differentiateEach(b, gradient, operands, conform);
+  }
   // A reshard or a constraint is the identity; only the layout changes back.
-  auto computation = llvm::dyn_cast<Computation>(op);
-  Value result = computation ? computation.differentiate(b, gradient, operand) : gradient;
-  return result ? b.Reshard(result, TypeOf(op->getOperand(operand))) : nullptr;
+  for (unsigned i : operands) conform(i, gradient);
 }
 
 struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
@@ -122,12 +131,12 @@ struct AutodiffPass : impl::AutodiffPassBase<AutodiffPass> {
       Value gradient =
           found == terms.end() ? b.SplatLike(op->getResult(0), 0) : Total(b, found->second);
       if (IsParameter(op)) gradients.emplace_back(op->getResult(0), gradient);
+      SmallVector<unsigned> operands;
       for (mlir::OpOperand& operand : op->getOpOperands()) {
-        if (!active.contains(operand.get())) continue;
-        if (Value term = Differentiate(b, op, gradient, operand.getOperandNumber())) {
-          terms[operand.get()].push_back(term);
-        }
+        if (active.contains(operand.get())) operands.push_back(operand.getOperandNumber());
       }
+      Differentiate(b, op, gradient, operands,
+                    [&](Value operand, Value term) { terms[operand].push_back(term); });
     }
     if (gradients.empty()) {
       return loss.emitError(

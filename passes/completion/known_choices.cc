@@ -22,10 +22,10 @@ auto LikenessOf(const Graph& graph, const Node& node) {
   absl::InlinedVector<bool, 8> open;
   for (size_t d = 0; d < node.shape.size(); ++d) open.push_back(IsOpen(node, d));
   const FactorRule& rule = node.rule;
-  return std::tuple(std::tie(rule.sizes, rule.kinds, rule.operands, rule.result, rule.windows,
-                             rule.last_resort),
-                    std::tie(node.type, node.matmul_flops, node.free_sum, node.follows_names),
-                    node.spec.has_value(), std::move(open), std::move(operands));
+  return std::tuple(
+      std::tie(rule.sizes, rule.kinds, rule.operands, rule.result, rule.windows, rule.last_resort),
+      std::tie(node.type, node.matmul_flops, node.free_sum, node.follows_names),
+      node.spec.has_value(), std::move(open), std::move(operands));
 }
 
 }  // namespace

@@ -27,7 +27,6 @@ class KnownChoices {
 
   // What ChooseAssignment gives. It lasts as long as this.
   const Choice& Of(const std::vector<Sharding>& layouts, int node);
-  size_t size() const { return choices_.size(); }
 
  private:
   const Graph& graph_;

@@ -71,9 +71,12 @@ class Chooser {
     Assignment fixed(node_.rule);
     for (size_t i = 0; i < node_.operands.size(); ++i) {
       if (node_.operands[i].node == Node::kConstant) continue;
-      voices.emplace_back(&node_.rule.operands[i],
-                          Carried(node_, layouts_[node_.operands[i].node], layout_.mesh));
-      if (node_.operands[i].fixed) fixed.Adopt(*voices.back().first, voices.back().second.dims);
+      const TensorFactors& factors = node_.rule.operands[i];
+      Sharding layout = Carried(node_, layouts_[node_.operands[i].node], layout_.mesh);
+      if (node_.operands[i].fixed) fixed.Adopt(factors, layout.dims);
+      auto says_the_same = [&](const auto& v) { return *v.first == factors && v.second == layout; };
+      if (std::ranges::any_of(voices, says_the_same)) continue;
+      voices.emplace_back(&factors, std::move(layout));
     }
     // A spec's node only names a layout, so its own comes first.
     voices.emplace(node_.spec ? voices.begin() : voices.end(), &node_.rule.result, layout_);

@@ -12,6 +12,9 @@
 namespace apcc::completion {
 namespace {
 
+// An op with more chooses once in a sweep, and not again for each operand that changes.
+constexpr size_t kManyOperands = 16;
+
 // The innermost dimension of a layer's result that its weights lack. None if the op is no layer.
 std::optional<int> SequenceDim(const Graph& graph, const std::vector<bool>& is_weight, int n) {
   const Node& node = graph[n];
@@ -61,6 +64,7 @@ class Propagation {
     for (bool grew = true; grew;) {
       grew = false;
       for (int n = 0; n < count; ++n) {
+        CatchUp(n);
         if (Produced(n).dims == layouts_[n].dims) continue;
         grew |= SetLayout(n, Extended(graph_[n], layouts_[n], Produced(n)), n);
       }
@@ -98,6 +102,7 @@ class Propagation {
     std::vector<NodeLayouts> result(graph_.size());
     for (int n = 0; n < std::ssize(graph_); ++n) {
       const Node& node = graph_[n];
+      CatchUp(n);
       result[n].operands.assign(Current(n).operands.begin(), Current(n).operands.end());
       result[n].result =
           node.spec ? Extended(node, layouts_[n], Produced(n)) : Produced(n).Reduced();
@@ -132,9 +137,16 @@ class Propagation {
     if (layout == layouts_[n]) return false;
     causes_.Record(n, layout, through);
     layouts_[n] = std::move(layout);
-    for (const Use& use : uses_[n]) stale_[use.node] = true;
+    for (const Use& use : uses_[n]) {
+      if (!HasManyOperands(use.node)) stale_[use.node] = true;
+    }
     stale_[n] = true;
     return true;
+  }
+
+  bool HasManyOperands(int n) const { return graph_[n].operands.size() > kManyOperands; }
+  void CatchUp(int n) {
+    if (HasManyOperands(n)) stale_[n] = true;
   }
 
   const Choice& Current(int n) {
@@ -149,18 +161,24 @@ class Propagation {
   // or to reduce. Slicing is free, so a whole value suits everybody.
   bool LearnFromUses(int n) {
     bool grew = false;
+    // Every layer that reads a shared value makes the same offer.
+    std::vector<std::pair<size_t, Sharding>> refused;
     for (const Use& use : uses_[n]) {
       if (Current(use.node).operands[use.operand] == layouts_[n]) continue;
       const Sharding wanted =
-          Carried(graph_[use.node], Current(use.node).operands[use.operand],
-                  layouts_[n].mesh);
+          Carried(graph_[use.node], Current(use.node).operands[use.operand], layouts_[n].mesh);
       for (size_t d = 0; d < wanted.dims.size(); ++d) {
         if (AddedAxes(layouts_[n].dims[d], wanted.dims[d]).empty()) continue;
         Sharding offer = layouts_[n];
         offer.dims[d] = wanted.dims[d];
         offer = Extended(graph_[n], layouts_[n], offer);
-        if (std::ranges::all_of(uses_[n], [&](const Use& u) { return Accepts(u, offer, d); })) {
-          grew |= SetLayout(n, std::move(offer), use.node);
+        if (absl::c_linear_search(refused, std::pair(d, offer))) continue;
+        if (std::ranges::all_of(uses_[n], [&](const Use& u) { return Accepts(u, offer, d); }) &&
+            SetLayout(n, offer, use.node)) {
+          grew = true;
+          refused.clear();
+        } else {
+          refused.emplace_back(d, std::move(offer));
         }
       }
     }

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "support/errors.h"
 
 namespace apcc::pipeline {
 namespace {
@@ -184,7 +185,7 @@ class Simulation {
                       EntryText(problem_, Next(row)), "', which needs '",
                       EntryText(problem_, *Obstacle(Next(row))), "' of row ", awaited(row));
     }
-    return absl::InvalidArgumentError(absl::StrCat("pipeline.table would deadlock: ", text));
+    return Invalid("pipeline.table would deadlock: ", text);
   }
 
   const Problem& problem_;

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "support/errors.h"
 
 namespace apcc::pipeline {
 namespace {
@@ -31,16 +32,14 @@ absl::StatusOr<Entry> ParseEntry(std::string_view text, const std::vector<int>& 
   const std::optional<int> microbatch = ParseNumber(text.substr(1, dot - 1));
   const std::optional<int> stage = dot == text.npos ? 0 : ParseNumber(text.substr(dot + 1));
   if (work == kLetters.npos || !microbatch || !stage) {
-    return absl::InvalidArgumentError(
-        "is not F, B or W and a micro-batch, as in F3, or F3.1 with virtual stages");
+    return Invalid("is not F, B or W and a micro-batch, as in F3, or F3.1 with virtual stages");
   }
   if (*microbatch >= microbatches) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("names micro-batch ", *microbatch, ", but the last is ", microbatches - 1));
+    return Invalid("names micro-batch ", *microbatch, ", but the last is ", microbatches - 1);
   }
   if (*stage >= std::ssize(chunks)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "names virtual stage ", *stage, ", but the last of these ranks is ", chunks.size() - 1));
+    return Invalid("names virtual stage ", *stage, ", but the last of these ranks is ",
+                   chunks.size() - 1);
   }
   return Entry{static_cast<Work>(work), chunks[*stage], *microbatch};
 }
@@ -60,7 +59,7 @@ class RowParser {
       const absl::StatusOr<Entry> entry = ParseEntry(word, chunks, problem_.microbatches);
       const absl::Status status = entry.ok() ? Add(*entry) : entry.status();
       if (!status.ok()) {
-        return absl::InvalidArgumentError(absl::StrCat("'", word, "' ", status.message()));
+        return Invalid("'", word, "' ", status.message());
       }
       if (problem_.trains || entry->work == Work::kForward) row.push_back(*entry);
     }
@@ -71,7 +70,7 @@ class RowParser {
  private:
   absl::Status Add(const Entry& entry) {
     const size_t index = EntryIndex(problem_, entry);
-    if (seen_[index]) return absl::InvalidArgumentError("is there twice");
+    if (seen_[index]) return Invalid("is there twice");
     seen_[index] = true;
     return absl::OkStatus();
   }
@@ -84,11 +83,10 @@ class RowParser {
           // No stage waits for the first one's backward work, so it is never split.
           const bool is_optional = work == Work::kWeightGradient && chunk == 0;
           if (is_optional || seen_[EntryIndex(problem_, entry)]) continue;
-          return absl::InvalidArgumentError(
-              absl::StrCat("'", EntryText(problem_, entry), "' is missing",
-                           work == Work::kWeightGradient
-                               ? "; a table with W needs one for every B after the first stage"
-                               : ""));
+          return Invalid("'", EntryText(problem_, entry), "' is missing",
+                         work == Work::kWeightGradient
+                             ? "; a table with W needs one for every B after the first stage"
+                             : "");
         }
       }
     }
@@ -124,17 +122,15 @@ std::string EntryText(const Problem& problem, const Entry& entry) {
 absl::StatusOr<Table> ParseTable(const Problem& problem, const proto::Pipeline& settings) {
   const std::vector<std::vector<int>> chunks = ChunksByWorker(problem);
   if (settings.table_size() != std::ssize(chunks)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "pipeline.table needs a row for each set of ranks that has stages: ", chunks.size(),
-        ", not ", settings.table_size()));
+    return Invalid("pipeline.table needs a row for each set of ranks that has stages: ",
+                   chunks.size(), ", not ", settings.table_size());
   }
   RowParser parser(problem, SplitsBackward(settings));
   Table table;
   for (int worker = 0; worker < settings.table_size(); ++worker) {
     absl::StatusOr<Row> row = parser.Parse(settings.table(worker), chunks[worker]);
     if (!row.ok()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("pipeline.table, row ", worker, ": ", row.status().message()));
+      return Invalid("pipeline.table, row ", worker, ": ", row.status().message());
     }
     table.push_back(*std::move(row));
   }

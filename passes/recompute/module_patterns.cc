@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "passes/blocks/module_blocks.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -22,10 +22,10 @@ absl::Status CheckRecomputedModules(const proto::Program& program, const proto::
   for (const proto::ModuleSettings& settings : job.modules()) {
     auto matches = [&](const std::string& name) { return MatchesGlob(settings.pattern(), name); };
     if (!settings.has_recompute() || std::ranges::any_of(names, matches)) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the recomputation pattern ", Quoted(settings.pattern()), " matches no module",
-        names.empty() ? ", as the model names none; --recompute full finds blocks without names"
-                      : DidYouMean(settings.pattern(), names)));
+    return Invalid("the recomputation pattern ", Quoted(settings.pattern()), " matches no module",
+                   names.empty()
+                       ? ", as the model names none; --recompute full finds blocks without names"
+                       : DidYouMean(settings.pattern(), names));
   }
   return absl::OkStatus();
 }

@@ -16,6 +16,7 @@
 #include "passes/stages/layers.h"
 #include "passes/stages/stage_meshes.h"
 #include "passes/support/microbatches.h"
+#include "support/errors.h"
 
 namespace apcc::stages {
 namespace {
@@ -64,14 +65,14 @@ bool CrossesNodes(const Mesh& mesh, const proto::Job& job, const Cluster& cluste
 
 absl::Status CannotCut(ArrayRef<LayerOps> layers, int64_t stages) {
   if (llvm::any_of(layers, [](const LayerOps& layer) { return layer.stage.has_value(); })) {
-    return absl::InvalidArgumentError(absl::StrCat(
+    return Invalid(
         "the modules that the job places leave one of the ", stages,
-        " stages without a layer; place a module in each, or leave enough layers between them"));
+        " stages without a layer; place a module in each, or leave enough layers between them");
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the pipeline has ", stages, " stages, virtual ones included, but the model has only ",
-      layers.size(), layers.size() == 1 ? " layer" : " layers",
-      " to share among them; use a shorter axis or fewer --virtual-stages"));
+  return Invalid("the pipeline has ", stages,
+                 " stages, virtual ones included, but the model has only ", layers.size(),
+                 layers.size() == 1 ? " layer" : " layers",
+                 " to share among them; use a shorter axis or fewer --virtual-stages");
 }
 
 // What the cuts may count on, from the least to the most.

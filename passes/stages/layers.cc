@@ -7,9 +7,9 @@
 #include <numeric>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "passes/blocks/forward_pass.h"
 #include "passes/support/block_order.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/rounding.h"
 
@@ -27,11 +27,11 @@ absl::StatusOr<std::vector<int>> OrderMainOps(const ModelGraph& graph, const Pin
     const proto::ModuleSettings* deadline = deadlines[n];
     if (graph[n].role != Role::kMain || deadline == nullptr) continue;
     if (pins[n] != nullptr && deadline->stage() < pins[n]->stage()) {
-      return absl::InvalidArgumentError(absl::StrCat(
+      return Invalid(
           "the module ", Quoted(deadline->pattern()), " is placed in stage ", deadline->stage(),
           ", but it needs a result of ", Quoted(pins[n]->pattern()), " in stage ", pins[n]->stage(),
           "; values flow from earlier stages to later ones, and --virtual-stages comes back to "
-          "the same ranks"));
+          "the same ranks");
     }
     for (const int operand : graph[n].operands) {
       if (deadlines[operand] == nullptr || deadline->stage() < deadlines[operand]->stage()) {

@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_cat.h"
 #include "passes/blocks/module_blocks.h"
 #include "passes/support/module_pattern.h"
+#include "support/errors.h"
 
 namespace apcc::stages {
 namespace {
@@ -38,9 +38,8 @@ absl::Status CheckPlacedModules(const proto::Program& program, const proto::Job&
   for (const proto::ModuleSettings& settings : job.modules()) {
     auto matches = [&](const std::string& name) { return MatchesGlob(settings.pattern(), name); };
     if (!IsPlaced(settings) || llvm::any_of(names, matches)) continue;
-    return absl::InvalidArgumentError(absl::StrCat("the pattern ", Quoted(settings.pattern()),
-                                                   " matches no module to place",
-                                                   DidYouMean(settings.pattern(), names)));
+    return Invalid("the pattern ", Quoted(settings.pattern()), " matches no module to place",
+                   DidYouMean(settings.pattern(), names));
   }
   return absl::OkStatus();
 }

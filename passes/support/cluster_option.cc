@@ -5,6 +5,7 @@
 #include "absl/log/check.h"
 #include "google/protobuf/text_format.h"
 #include "proto/cluster.pb.h"
+#include "support/errors.h"
 
 namespace apcc {
 
@@ -18,7 +19,7 @@ absl::StatusOr<Cluster> ClusterFromOption(std::string_view text) {
   if (text.find('{') == std::string_view::npos) return Cluster::Preset(text, Mesh::kMaxRanks);
   proto::Cluster message;
   if (!google::protobuf::TextFormat::ParseFromString(text, &message)) {
-    return absl::InvalidArgumentError("the cluster option is neither a preset nor a Cluster");
+    return Invalid("the cluster option is neither a preset nor a Cluster");
   }
   return Cluster::Create(std::move(message));
 }

@@ -4,9 +4,9 @@
 #include <string>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "passes/support/module_pattern.h"
 #include "passes/weights/zero_layout.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -37,9 +37,8 @@ absl::Status CheckNames(const Names& names, ProgramOp program, const ZeroAxes& m
   }
   for (const std::string& name : names) {
     if (known.contains(name)) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("--zero-axis: no mesh has an axis ", Quoted(name), " along which to split",
-                     DidYouMean(name, std::vector(known.begin(), known.end()))));
+    return Invalid("--zero-axis: no mesh has an axis ", Quoted(name), " along which to split",
+                   DidYouMean(name, std::vector(known.begin(), known.end())));
   }
   return absl::OkStatus();
 }
@@ -47,10 +46,9 @@ absl::Status CheckNames(const Names& names, ProgramOp program, const ZeroAxes& m
 absl::StatusOr<Axes> GroupsOf(std::string_view flag, const Axes& axes, int64_t size) {
   if (axes.empty()) return axes;
   if (std::optional<Axes> parts = InnermostParts(axes, size)) return *std::move(parts);
-  return absl::InvalidArgumentError(
-      absl::StrCat(flag, " ", size, ": the ", GroupSize(axes),
-                   " ranks that ZeRO splits over cannot be cut into groups of ", size,
-                   " neighbours along their axes"));
+  return Invalid(flag, " ", size, ": the ", GroupSize(axes),
+                 " ranks that ZeRO splits over cannot be cut into groups of ", size,
+                 " neighbours along their axes");
 }
 
 absl::StatusOr<Axes> AxesOn(const Mesh& mesh, const Names& names, const proto::Zero& zero,
@@ -122,9 +120,8 @@ absl::Status CheckZeroPatterns(ProgramOp program, const proto::Job& job) {
   for (StateOp state : program.getOps<StateOp>()) llvm::append_range(names, NamesOf(state));
   for (const proto::ModuleSettings& module : job.modules()) {
     if (!module.has_zero_stage() || HoldsAny(module, names)) continue;
-    return absl::InvalidArgumentError(absl::StrCat("the pattern ", Quoted(module.pattern()),
-                                                   " matches no module that has parameters",
-                                                   DidYouMean(module.pattern(), names)));
+    return Invalid("the pattern ", Quoted(module.pattern()),
+                   " matches no module that has parameters", DidYouMean(module.pattern(), names));
   }
   return absl::OkStatus();
 }
