@@ -6,6 +6,7 @@
 #include "api/model_data.h"
 #include "commands/job_flags.h"
 #include "commands/set_flags.h"
+#include "support/errors.h"
 #include "support/proto_file/compact_text.h"
 #include "support/proto_file/proto_file.h"
 
@@ -40,8 +41,7 @@ bool Job::trains() const { return data_->message.has_optimizer(); }
 absl::Status Job::Set(const Flags& flags) {
   cli::JobFlags parsed;
   ABSL_RETURN_IF_ERROR(cli::SetFlags(parsed.Declare(), flags, "a job"));
-  if (!parsed.job_path().empty())
-    return absl::InvalidArgumentError("use Job::Load in place of --job");
+  if (!parsed.job_path().empty()) return Invalid("use Job::Load in place of --job");
   proto::Job changed = data_->message;
   ABSL_RETURN_IF_ERROR(parsed.Apply(changed));
   data_->message = std::move(changed);

@@ -20,8 +20,7 @@ absl::StatusOr<Model> Model::Load(const std::string& path) {
 
 absl::Status Model::Save(const std::string& path) const {
   if (!data_->imported.program.has_file()) return WriteProtoFile(path, data_->imported.program);
-  return absl::InvalidArgumentError(
-      "a model that was loaded has its weights in its files; copy those");
+  return Invalid("a model that was loaded has its weights in its files; copy those");
 }
 
 const std::vector<std::string>& Model::notes() const { return data_->imported.notes; }
@@ -132,7 +131,7 @@ void ModelBuilder::Tie(std::string_view parameter, std::string_view alias) {
   for (proto::Parameter& each : *data_->program.mutable_parameters()) {
     if (each.name() == parameter) return each.add_aliases(alias);
   }
-  data_->Blame(parameter, absl::InvalidArgumentError("it is no parameter, so it cannot be tied"));
+  data_->Blame(parameter, Invalid("it is no parameter, so it cannot be tied"));
 }
 
 void ModelBuilder::Declare(const CustomOp& op) {

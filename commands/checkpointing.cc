@@ -5,6 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/quantity_text.h"
 
@@ -31,10 +32,10 @@ FlagGroup Checkpointing::Declare() {
 absl::Status Checkpointing::Open(const plan::Plan& plan, bool is_seed_given, bool is_shuffled,
                                  runtime::SessionOptions& options) {
   if (save_every_ && save_folder_.empty()) {
-    return absl::InvalidArgumentError("--save-every needs --save DIR");
+    return Invalid("--save-every needs --save DIR");
   }
   if (!save_folder_.empty() && !plan.message().has_loss()) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "--save needs a plan that trains; compile it with --optimizer, or use --save-weights");
   }
   job_ = options.job;

@@ -6,12 +6,13 @@
 #include "runtime/launch/job.h"
 #include "runtime/plan_tensors.h"
 #include "runtime/session.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 
 Flag PathsFlag(FlagText text, std::vector<std::string>& target) {
   return {std::move(text), Flag::Kind::kRepeated, [&target](const std::string& value) {
-            if (value.empty()) return absl::InvalidArgumentError("the value is empty");
+            if (value.empty()) return Invalid("the value is empty");
             target.push_back(value);
             return absl::OkStatus();
           }};

@@ -6,6 +6,7 @@
 #include "commands/files.h"
 #include "commands/flag_values.h"
 #include "compiler/export/export.h"
+#include "support/errors.h"
 
 namespace apcc::cli {
 namespace {
@@ -47,7 +48,7 @@ class ExportCommand : public Command {
 
   absl::Status Run(Console& console) override {
     if (!options_.model_path.empty() && target_ != Target::kOnnx) {
-      return absl::InvalidArgumentError("only --to onnx reads the model; leave --model out");
+      return Invalid("only --to onnx reads the model; leave --model out");
     }
     ABSL_RETURN_IF_ERROR(CheckOutputPath(output_path_, {plan_path_}));
     ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, LoadPlan(plan_path_));

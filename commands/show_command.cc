@@ -39,15 +39,15 @@ class ShowCommand : public Command {
   }
 
   absl::Status Run(Console& console) override {
-    if (json_ && why_.empty()) return absl::InvalidArgumentError("--json needs --why");
+    if (json_ && why_.empty()) return Invalid("--json needs --why");
     if (rank_ && !why_.empty()) {
-      return absl::InvalidArgumentError("--why is the same for every rank; leave --rank out");
+      return Invalid("--why is the same for every rank; leave --rank out");
     }
     if (schedule_ && (rank_ || !why_.empty())) {
-      return absl::InvalidArgumentError("--schedule draws all stages; leave --rank and --why out");
+      return Invalid("--schedule draws all stages; leave --rank and --why out");
     }
     if (evaluation_ && !why_.empty()) {
-      return absl::InvalidArgumentError("--why explains training's layouts; leave --eval out");
+      return Invalid("--why explains training's layouts; leave --eval out");
     }
     ABSL_ASSIGN_OR_RETURN(const plan::Plan plan, ReadPlan(plan_path_));
     // The text is most needed when the plan is wrong, so it comes first.

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
 #include "ir/layout/layout_text.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 #include "support/table.h"
 
@@ -131,7 +132,7 @@ std::string AnswerText(const Why& why) {
 absl::StatusOr<std::vector<Why>> AskWhy(const plan::Plan& plan, std::string_view pattern) {
   const auto& values = plan.message().values();
   if (values.empty()) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "the plan does not record what caused its layouts, as an older apcc made it; compile it "
         "again");
   }

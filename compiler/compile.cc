@@ -22,6 +22,7 @@
 #include "passes/recompute/module_patterns.h"
 #include "passes/stages/balance.h"
 #include "passes/stages/pins.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -157,8 +158,7 @@ absl::StatusOr<plan::Plan> CompileAndRecut(const proto::Program& program, const 
 absl::StatusOr<plan::Plan> Compile(const proto::Program& program, const proto::Job& job,
                                    const CompileOptions& options) {
   if (job.has_search()) {
-    return absl::InvalidArgumentError(
-        "the job asks for a search; give it to Search, not to Compile");
+    return Invalid("the job asks for a search; give it to Search, not to Compile");
   }
   mlir::DefaultTimingManager timer;
   timer.setEnabled(options.time_passes);

@@ -18,6 +18,7 @@
 #include "passes/passes.h"
 #include "passes/support/job_option.h"
 #include "passes/support/microbatches.h"
+#include "support/errors.h"
 
 namespace apcc {
 namespace {
@@ -84,7 +85,7 @@ absl::Status Workspace::Import(const proto::Program& program, const proto::Job& 
 absl::Status Workspace::Run(mlir::PassManager& passes, mlir::ModuleOp target) {
   const auto errors = Failure(context_, notes_, [&] { return passes.run(target); });
   if (stopped_) return absl::CancelledError("the compilation was stopped");
-  return errors ? absl::InvalidArgumentError(*errors) : absl::OkStatus();
+  return errors ? Invalid(*errors) : absl::OkStatus();
 }
 
 double MatmulFlops(ProgramOp program) {

@@ -22,6 +22,13 @@ absl::Status Within(const absl::Status& status, const Parts&... place) {
   return {status.code(), absl::StrCat(place..., ": ", status.message())};
 }
 
+// An error keeps its code, and its message goes on with `parts`. OK stays OK.
+template <typename... Parts>
+absl::Status Appended(const absl::Status& status, const Parts&... parts) {
+  if (status.ok()) return status;
+  return {status.code(), absl::StrCat(status.message(), parts...)};
+}
+
 }  // namespace apcc
 
 #endif  // APCC_SUPPORT_ERRORS_H_

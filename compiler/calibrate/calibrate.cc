@@ -8,6 +8,7 @@
 #include "compiler/calibrate/site.h"
 #include "ir/cluster/cluster.h"
 #include "runtime/launch/job.h"
+#include "support/errors.h"
 
 namespace apcc::calibration {
 namespace {
@@ -24,7 +25,7 @@ absl::Status FindHosts(const launch::Job& job, Site& site) {
                  {"--threads", absl::StrCat(site.options.threads)},
                  {"--seconds", absl::StrCat(site.seconds)}}));
   if (neighbours.back() - neighbours.front() < site.ranks_per_host) return absl::OkStatus();
-  return job.FailAll(absl::InvalidArgumentError(
+  return job.FailAll(Invalid(
       "a cluster numbers each host's ranks consecutively, but this launch does not; start it "
       "with mpiexec's -ppn, or srun's --distribution=block"));
 }

@@ -13,7 +13,6 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/calibrate/fit.h"
 #include "runtime/cpu/backend/machine.h"
 #include "runtime/cuda/ranks.h"
@@ -21,6 +20,7 @@
 #include "runtime/job_rank.h"
 #include "runtime/launch/job.h"
 #include "runtime/local_ranks.h"
+#include "support/errors.h"
 #include "support/median.h"
 
 namespace apcc::calibration {
@@ -70,9 +70,8 @@ absl::StatusOr<std::vector<runtime::Rank>> CreateRanks(std::vector<plan::RankPro
   absl::Status status = cpu::CheckMemoryIsAvailable(static_cast<double>(ranks * bytes));
   if (status.ok()) status = cpu::CheckThreadsCanStart(ranks * options.threads);
   if (status.ok()) return runtime::CreateLocalRanks(std::move(programs), {options.threads});
-  return absl::Status(status.code(),
-                      absl::StrCat("this machine cannot be measured so: ", status.message(),
-                                   "; lower --ranks or --threads"));
+  return Appended(Within(status, "this machine cannot be measured so"),
+                  "; lower --ranks or --threads");
 }
 
 std::string_view BytesOf(const std::vector<double>& numbers) {

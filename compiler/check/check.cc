@@ -14,6 +14,7 @@
 #include "compiler/check/replay.h"
 #include "compiler/check/twins.h"
 #include "compiler/oracle.h"
+#include "support/errors.h"
 #include "support/names/names.h"
 
 namespace apcc {
@@ -143,7 +144,7 @@ absl::Status CheckReport::status() const {
 absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto::Job& job,
                                       const plan::Plan& plan, const CheckOptions& options) {
   if (job.microbatches().own_statistics() && job.microbatches().count() > 1) {
-    return absl::InvalidArgumentError(
+    return Invalid(
         "--microbatch-statistics cannot be checked: it changes the result, and the oracle takes "
         "the whole batch's statistics. Check with --microbatches 1, or compare with PyTorch");
   }
@@ -179,11 +180,9 @@ absl::StatusOr<CheckReport> CheckPlan(const proto::Program& program, const proto
   for (int64_t step = 0; step < steps && !contest.report.difference; ++step) {
     const absl::Status status = contest.Step(step);
     if (status.ok()) continue;
-    return absl::Status(
-        status.code(),
-        absl::StrCat(
-            "step ", step, ": ", status.message(),
-            synthetic != nullptr ? "; the inputs were random, so try real ones with --data" : ""));
+    return Appended(
+        Within(status, "step ", step),
+        synthetic != nullptr ? "; the inputs were random, so try real ones with --data" : "");
   }
   if (synthetic != nullptr) {
     contest.report.notes.push_back(absl::StrCat("inputs are random: ", synthetic->Describe()));

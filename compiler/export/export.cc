@@ -15,6 +15,7 @@
 #include "compiler/export/templates.h"
 #include "compiler/export/torch_tables.h"
 #include "compiler/job/job.h"
+#include "support/errors.h"
 #include "support/file.h"
 #include "support/proto_file/compact_text.h"
 #include "support/proto_file/proto_file.h"
@@ -55,7 +56,7 @@ absl::Status Write(const plan::Plan& plan, Target target, const std::string& pat
       return WriteModelCopy(plan, model, model_path, path);
     }
   }
-  return absl::InvalidArgumentError("there is no such target");
+  return Invalid("there is no such target");
 }
 
 }  // namespace

@@ -144,9 +144,8 @@ absl::StatusOr<onnx::ModelProto> ReadSourceModel(const proto::Plan& plan, const 
   }
   const absl::StatusOr<MappedFile> file = MappedFile::Open(path);
   if (!file.ok()) {
-    return absl::Status(file.status().code(),
-                        absl::StrCat("the export is a copy of the plan's model: ",
-                                     file.status().message(), "; say where it is with --model"));
+    return Appended(Within(file.status(), "the export is a copy of the plan's model"),
+                    "; say where it is with --model");
   }
   const std::string_view bytes = file->contents();
   if (std::ssize(bytes) != plan.model_file().file_bytes() ||

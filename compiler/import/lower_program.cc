@@ -15,6 +15,7 @@
 #include "compiler/import/operator_table.h"
 #include "compiler/import/program_checks.h"
 #include "compiler/import/random_keys.h"
+#include "support/errors.h"
 #include "support/names/module_path.h"
 #include "support/names/names.h"
 
@@ -78,8 +79,8 @@ class Lowering {
     // A malformed attribute was read as its default, which may have caused the other error.
     if (!lowering.attributes.status().ok()) status = lowering.attributes.status();
     if (opset < kOldestFullOpset) {
-      status = {status.code(), absl::StrCat(status.message(), ". The file's opset, ", opset,
-                                            ", may be the cause: ", OpsetAdvice())};
+      status =
+          Appended(status, ". The file's opset, ", opset, ", may be the cause: ", OpsetAdvice());
     }
     return Within(status, "node ", DescribeNode(node), ", ", node.op(), "(",
                   absl::StrJoin(types, ", "), ")");

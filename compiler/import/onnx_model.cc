@@ -61,7 +61,7 @@ class Converter {
   absl::Status Convert() {
     const std::vector<std::string_view> serialized = SerializedInitializers(file_);
     if (std::ssize(serialized) != graph_.initializer_size()) {
-      return absl::InvalidArgumentError("the initializers are not validly encoded");
+      return Invalid("the initializers are not validly encoded");
     }
     NameSet initialized;
     for (int i = 0; i < graph_.initializer_size(); ++i) {
@@ -135,7 +135,7 @@ class Converter {
       parameter.set_type(type);
       parameter.set_buffer(kind != "PARAMETER" || !IsFloat(type));
       for (const auto& dim : tensor.shape().dim()) {
-        if (!dim.has_dim_value()) return absl::InvalidArgumentError("a weight needs a fixed shape");
+        if (!dim.has_dim_value()) return Invalid("a weight needs a fixed shape");
         parameter.add_shape(dim.dim_value());
       }
       return absl::OkStatus();
@@ -209,8 +209,7 @@ absl::StatusOr<ImportedModel> ConvertOnnx(const onnx::ModelProto& model, const O
   program.set_name(std::filesystem::path(file.path).stem().string());
   program.set_opset(StandardVersion(model.opset_import()));
   if (program.opset() == 0) {
-    return absl::InvalidArgumentError(
-        "the model names no version of ONNX's operator set; the file may be truncated");
+    return Invalid("the model names no version of ONNX's operator set; the file may be truncated");
   }
 
   ABSL_ASSIGN_OR_RETURN(const ExportMarks marks, ReadExportMarks(model));

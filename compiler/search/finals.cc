@@ -13,6 +13,7 @@
 #include "compiler/search/job_writer.h"
 #include "compiler/search/shortlist.h"
 #include "ir/plan/rank_classes.h"
+#include "support/errors.h"
 
 namespace apcc::search {
 namespace {
@@ -238,10 +239,9 @@ class Judge {
 absl::StatusOr<Finals> RunFinals(const proto::Program& program, const Problem& problem,
                                  Explorer& explorer, const FinalsOptions& options) {
   if (explorer.candidates().empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("no mesh of ", problem.devices,
-                     " devices has the stages that the job's pipeline settings ask for; give a "
-                     "--mesh, or leave more to the search"));
+    return Invalid("no mesh of ", problem.devices,
+                   " devices has the stages that the job's pipeline settings ask for; give a "
+                   "--mesh, or leave more to the search");
   }
   return Judge(program, problem, explorer, options).Run();
 }

@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/str_cat.h"
 #include "compiler/annotate.h"
 #include "compiler/job/job.h"
 #include "compiler/pass_pipeline.h"
@@ -22,6 +21,7 @@
 #include "passes/support/block_order.h"
 #include "passes/support/job_option.h"
 #include "passes/support/module_pattern.h"
+#include "support/errors.h"
 
 namespace apcc::search {
 namespace {
@@ -202,9 +202,8 @@ class Arranger {
 absl::StatusOr<Model> ReadSearchModel(const proto::Program& program, const proto::Job& given) {
   for (const proto::ValueAnnotation& value : given.shard()) {
     if (!given.meshes().empty() || value.spec().find('@') == std::string::npos) continue;
-    return absl::InvalidArgumentError(
-        absl::StrCat("--shard '", value.pattern(), "=", value.spec(),
-                     "' names a part of an axis, which needs the axis's size; give a --mesh"));
+    return Invalid("--shard '", value.pattern(), "=", value.spec(),
+                   "' names a part of an axis, which needs the axis's size; give a --mesh");
   }
   const proto::Job job = ForwardJob(given);
   Workspace workspace;
@@ -225,7 +224,7 @@ absl::StatusOr<Model> ReadSearchModel(const proto::Program& program, const proto
   ProgramGraph described;
   if (mlir::failed(completion::ExpandAnnotations(workspace.program())) ||
       mlir::failed(described.Read(workspace.program()))) {
-    return absl::InvalidArgumentError("an annotation does not suit its op");
+    return Invalid("an annotation does not suit its op");
   }
   model.graph = described.graph();
   const ForwardPass forward(workspace.program());

@@ -17,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "runtime/safetensors.h"
+#include "support/errors.h"
 #include "support/file.h"
 
 namespace apcc {
@@ -41,7 +42,7 @@ absl::StatusOr<std::vector<double>> ReadLosses(const std::string& path) {
     if (!line.starts_with('{')) continue;
     const auto step = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!step.contains("loss")) {
-      return absl::InvalidArgumentError(absl::StrCat(path, " has a line without a loss: ", line));
+      return Invalid(path, " has a line without a loss: ", line);
     }
     losses.push_back(step["loss"].is_number() ? step["loss"].get<double>() : NAN);
   }
@@ -105,7 +106,7 @@ class Comparison {
                                                     std::string_view key, size_t count) {
     ABSL_ASSIGN_OR_RETURN(const TensorView limits, expected.Get(absl::StrCat("limit:", key)));
     if (ElementCount(limits.shape) == count) return Values(limits);
-    return absl::InvalidArgumentError(absl::StrCat(key, " should have ", count, " limits"));
+    return Invalid(key, " should have ", count, " limits");
   }
 
   // NaN is over every limit.
