@@ -1,21 +1,14 @@
 #include "commands/json_output.h"
 
-#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "commands/step_log.h"
 #include "commands/why.h"
 #include "compiler/check/check.h"
+#include "support/json.h"
 
 namespace apcc::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-// A name from a file need not be UTF-8, on which the default is to throw.
-std::string Line(const Json& json) {
-  return json.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-}
 
 Json DifferenceJson(const Difference& difference) {
   Json json = {{"step", difference.step}};
@@ -63,11 +56,11 @@ std::string StepJson(const StepRecord& record) {
   add("lr", record.statistics.lr);
   add("loss_scale", record.statistics.loss_scale);
   add("skipped", record.statistics.skipped);
-  return Line(json);
+  return JsonLine(json);
 }
 
 std::string EvaluationJson(int64_t step, double loss) {
-  return Line({{"step", step}, {"eval_loss", loss}});
+  return JsonLine({{"step", step}, {"eval_loss", loss}});
 }
 
 std::string CheckJson(const CheckReport& report) {
@@ -83,19 +76,19 @@ std::string CheckJson(const CheckReport& report) {
   json["warnings"] = report.warnings;
   if (report.difference) json["difference"] = DifferenceJson(*report.difference);
   if (report.symptom) json["symptom"] = DifferenceJson(*report.symptom);
-  return Line(json);
+  return JsonLine(json);
 }
 
 std::string WhyJson(const std::vector<Why>& answers) {
   Json values = Json::array();
   for (const Why& why : answers) values.push_back(ValueJson(why));
-  return Line({{"values", values}});
+  return JsonLine({{"values", values}});
 }
 
 std::string VerifyJson(const absl::Status& verdict, int64_t ranks) {
   Json json = {{"ok", verdict.ok()}, {"ranks", ranks}};
   if (!verdict.ok()) json["message"] = verdict.message();
-  return Line(json);
+  return JsonLine(json);
 }
 
 }  // namespace apcc::cli

@@ -6,15 +6,13 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/estimate/report.h"
 #include "compiler/estimate/report_json.h"
-#include "nlohmann/json.hpp"
 #include "proto/cluster.pb.h"
+#include "support/json.h"
 #include "support/names/names.h"
 #include "support/quantity_text.h"
 
 namespace apcc::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // With less room than this, what a GPU holds outside the arena may well decide.
 constexpr int64_t kNarrowMarginBytes = int64_t{3} << 30;

@@ -4,8 +4,8 @@
 #include <charconv>
 #include <cmath>
 
-#include "absl/strings/str_format.h"
-#include "support/names/names.h"
+#include "absl/strings/str_cat.h"
+#include "support/json.h"
 
 namespace apcc {
 
@@ -14,24 +14,12 @@ void JsonWriter::Object(absl::FunctionRef<void()> write_fields) { Enclose('{', w
 void JsonWriter::Array(absl::FunctionRef<void()> write_values) { Enclose('[', write_values, ']'); }
 
 JsonWriter& JsonWriter::Key(std::string_view key) {
-  Value(key);
-  text_ += ':';
-  needs_comma_ = false;
+  Separate();
+  absl::StrAppend(&text_, "\"", key, "\":");
   return *this;
 }
 
-void JsonWriter::Value(std::string_view text) {
-  Literal("\"");
-  for (const char c : Printable(text)) {
-    if (c == '<' || c == '>' || c == '&') {
-      absl::StrAppendFormat(&text_, "\\u%04x", c);
-      continue;
-    }
-    if (c == '"' || c == '\\') text_ += '\\';
-    text_ += c;
-  }
-  text_ += '"';
-}
+void JsonWriter::Value(std::string_view text) { Literal(PrintableJsonLine(text)); }
 
 void JsonWriter::Value(double number) {
   std::array<char, 32> digits{};

@@ -1,5 +1,5 @@
-// Writes JSON as it goes, without building a tree first. The text is valid UTF-8 whatever the
-// strings hold, and can stand inside an HTML script element.
+// Writes JSON as it goes, for a trace: its hundreds of thousands of events would take several times
+// the memory as a tree. All other JSON is built with support/json.h.
 //
 //   JsonWriter json;
 //   json.Object([&] {
@@ -22,9 +22,10 @@ class JsonWriter {
  public:
   void Object(absl::FunctionRef<void()> write_fields);
   void Array(absl::FunctionRef<void()> write_values);
+  // `key` must need no escapes.
   JsonWriter& Key(std::string_view key);
 
-  // As Printable of support/names/names.h gives it.
+  // As PrintableJsonLine gives it.
   void Value(std::string_view text);
   // In the fewest digits that give the same number back. Null if it is not finite.
   void Value(double number);
@@ -36,8 +37,6 @@ class JsonWriter {
       Literal(std::to_string(number));
     }
   }
-  // A value that is JSON already.
-  void Literal(std::string_view json);
 
   template <typename T>
   void Field(std::string_view key, const T& value) {
@@ -49,19 +48,13 @@ class JsonWriter {
       for (const auto& value : values) Value(value);
     });
   }
-  // An array with an object for each item, whose fields `write_fields(item)` writes.
-  template <typename Range, typename Write>
-  void Objects(const Range& items, Write write_fields) {
-    Array([&] {
-      for (const auto& item : items) Object([&] { write_fields(item); });
-    });
-  }
 
   // The next value starts a line.
   void BreakLine() { breaks_line_ = true; }
   std::string Finish() && { return std::move(text_); }
 
  private:
+  void Literal(std::string_view json);
   void Separate();
   void Enclose(char open, absl::FunctionRef<void()> write, char close);
 

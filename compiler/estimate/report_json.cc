@@ -3,12 +3,9 @@
 #include "compiler/estimate/report.h"
 #include "compiler/estimate/report_json.h"
 #include "ir/plan/names.h"
-#include "nlohmann/json.hpp"
 
 namespace apcc {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 Json StageJson(const StageMemory& stage) {
   Json bytes = Json::object();
@@ -125,11 +122,6 @@ Json EstimateObject(const Estimate& estimate, const MemoryEstimate* memory,
   if (memory != nullptr) json["memory"] = MemoryJson(*memory);
   if (communication != nullptr) json["communication"] = CommunicationJson(*communication);
   return json;
-}
-
-std::string JsonLine(const Json& json) {
-  // By default, a name that is not UTF-8 would throw.
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 std::string EstimateJson(const Estimate& estimate, const MemoryEstimate* memory,

@@ -1,17 +1,14 @@
-// The two halves of EstimateJson, for a caller that adds fields of its own.
+// EstimateJson as a tree, for a caller that adds fields of its own.
 #ifndef APCC_COMPILER_ESTIMATE_REPORT_JSON_H_
 #define APCC_COMPILER_ESTIMATE_REPORT_JSON_H_
 
-#include <string>
-
 #include "compiler/estimate/report.h"
-#include "nlohmann/json_fwd.hpp"
+#include "support/json.h"
 
 namespace apcc {
 
-nlohmann::ordered_json EstimateObject(const Estimate& estimate, const MemoryEstimate* memory,
-                                      const Communication* communication);
-std::string JsonLine(const nlohmann::ordered_json& json);
+Json EstimateObject(const Estimate& estimate, const MemoryEstimate* memory,
+                    const Communication* communication);
 
 }  // namespace apcc
 

@@ -14,10 +14,6 @@ namespace {
 
 using Spell = std::string (*)(const Json& scalar);
 
-std::string JsonScalar(const Json& scalar) {
-  return scalar.dump(/*indent=*/-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
-}
-
 // Python reads all of JSON's escapes, but does not join a pair of surrogates.
 std::string WithoutSurrogates(std::string_view text) {
   constexpr size_t kEscape = std::string_view("\\u0000").size();
@@ -41,7 +37,7 @@ std::string WithoutSurrogates(std::string_view text) {
 std::string PythonScalar(const Json& scalar) {
   if (scalar.is_null()) return "None";
   if (scalar.is_boolean()) return scalar.get<bool>() ? "True" : "False";
-  return WithoutSurrogates(JsonScalar(scalar));
+  return WithoutSurrogates(JsonLine(scalar));
 }
 
 // Each item of the outer `levels` takes a line.
@@ -62,7 +58,7 @@ std::string Text(const Json& value, Spell spell, int levels, const std::string& 
 
 }  // namespace
 
-std::string JsonText(const Json& tables) { return Text(tables, JsonScalar, 2) + "\n"; }
+std::string JsonText(const Json& tables) { return Text(tables, JsonLine, 2) + "\n"; }
 
 std::string PythonText(const Json& tables, std::string_view python) {
   constexpr std::string_view kBegin = "# BEGIN TABLES\n";

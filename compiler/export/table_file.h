@@ -2,13 +2,12 @@
 #ifndef APCC_COMPILER_EXPORT_TABLE_FILE_H_
 #define APCC_COMPILER_EXPORT_TABLE_FILE_H_
 
-#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 
-namespace apcc::exporting {
+#include "support/json.h"
 
-using Json = nlohmann::ordered_json;
+namespace apcc::exporting {
 
 // `tables` is an object. Both texts are ASCII, whatever its strings hold.
 std::string JsonText(const Json& tables);

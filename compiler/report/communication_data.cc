@@ -10,43 +10,46 @@ namespace {
 
 constexpr size_t kMostCollectives = 60;
 
-void WriteCollective(const CollectiveCost& cost, JsonWriter& json) {
-  json.Field("kind", plan::CollectiveName(cost.kind));
-  json.Key("axes").Values(cost.axes);
-  json.Field("part", StepPartName(cost.part));
-  json.Field("name", cost.values.empty() ? "" : cost.values.front().name);
-  json.Field("module", cost.values.empty() ? "" : cost.values.front().module);
-  json.Field("values", cost.values.size());
-  json.Field("bytes", cost.bytes);
-  json.Field("count", cost.count);
-  json.Field("seconds", Rounded(cost.seconds));
-  json.Field("exposed_seconds", Rounded(cost.exposed_seconds));
+Json CollectiveData(const CollectiveCost& cost) {
+  return {{"kind", plan::CollectiveName(cost.kind)},
+          {"axes", cost.axes},
+          {"part", StepPartName(cost.part)},
+          {"name", cost.values.empty() ? "" : cost.values.front().name},
+          {"module", cost.values.empty() ? "" : cost.values.front().module},
+          {"values", cost.values.size()},
+          {"bytes", cost.bytes},
+          {"count", cost.count},
+          {"seconds", Rounded(cost.seconds)},
+          {"exposed_seconds", Rounded(cost.exposed_seconds)}};
 }
 
 }  // namespace
 
-void WriteCommunication(const plan::Plan& plan, const StepTrace& step, const Estimate& estimate,
-                        JsonWriter& json) {
+Json CommunicationData(const plan::Plan& plan, const StepTrace& step, const Estimate& estimate) {
   const Communication communication = ExplainCommunication(plan, step);
   const std::vector<CollectiveFamily> families = FoldCollectives(communication.collectives);
-  json.Object([&] {
-    json.Key("traffic").Objects(estimate.collectives, [&](const Traffic& traffic) {
-      json.Field("kind", plan::CollectiveName(traffic.kind));
-      json.Key("axes").Values(traffic.axes);
-      json.Field("count", traffic.count);
-      json.Field("bytes_received", traffic.bytes_received);
-    });
-    json.Field("families", families.size());
-    json.Key("collectives")
-        .Objects(absl::MakeSpan(families).subspan(0, kMostCollectives),
-                 [&](const CollectiveFamily& family) { WriteCollective(family.sum, json); });
-    json.Key("histogram").Objects(communication.histogram, [&](const MessageBin& bin) {
-      json.Field("least_bytes", bin.least_bytes);
-      json.Field("most_bytes", bin.most_bytes);
-      json.Field("count", bin.count);
-      json.Field("exposed_seconds", Rounded(bin.exposed_seconds));
-    });
-  });
+  Json traffic = Json::array();
+  for (const Traffic& each : estimate.collectives) {
+    traffic.push_back({{"kind", plan::CollectiveName(each.kind)},
+                       {"axes", each.axes},
+                       {"count", each.count},
+                       {"bytes_received", each.bytes_received}});
+  }
+  Json collectives = Json::array();
+  for (const CollectiveFamily& family : absl::MakeSpan(families).subspan(0, kMostCollectives)) {
+    collectives.push_back(CollectiveData(family.sum));
+  }
+  Json histogram = Json::array();
+  for (const MessageBin& bin : communication.histogram) {
+    histogram.push_back({{"least_bytes", bin.least_bytes},
+                         {"most_bytes", bin.most_bytes},
+                         {"count", bin.count},
+                         {"exposed_seconds", Rounded(bin.exposed_seconds)}});
+  }
+  return {{"traffic", traffic},
+          {"families", families.size()},
+          {"collectives", collectives},
+          {"histogram", histogram}};
 }
 
 }  // namespace apcc::report

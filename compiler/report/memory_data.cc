@@ -62,52 +62,46 @@ std::vector<MemoryBytes> BytesOverStep(const plan::Plan& plan, const plan::RankT
   return curve.Finish();
 }
 
-void WriteBytes(const MemoryBytes& bytes, JsonWriter& json) {
-  json.Array([&] {
-    for (const MemoryKind kind : kMemoryKinds) json.Value(bytes[kind]);
-  });
+Json BytesData(const MemoryBytes& bytes) {
+  Json by_kind = Json::array();
+  for (const MemoryKind kind : kMemoryKinds) by_kind.push_back(bytes[kind]);
+  return by_kind;
 }
 
-void WriteStage(const StageMemory& stage, JsonWriter& json) {
-  json.Field("rank", stage.rank);
-  json.Field("peak_bytes", stage.arena_bytes);
-  json.Field("device_bytes", stage.device_bytes);
-  WriteBytes(stage.at_peak, json.Key("at_peak"));
+Json StageData(const StageMemory& stage) {
+  return {{"rank", stage.rank},
+          {"peak_bytes", stage.arena_bytes},
+          {"device_bytes", stage.device_bytes},
+          {"at_peak", BytesData(stage.at_peak)}};
 }
 
 }  // namespace
 
-void WriteMemory(const plan::Plan& plan, const MemoryEstimate& memory,
-                 const plan::RankTrace& tightest, double step_seconds, JsonWriter& json) {
+Json MemoryData(const plan::Plan& plan, const MemoryEstimate& memory,
+                const plan::RankTrace& tightest, double step_seconds) {
   const StageMemory& stage = memory.Tightest();
-  json.Object([&] {
-    WriteStage(stage, json);
-    json.Field("peak_section", stage.peak_section);
-    json.Field("peak_place", stage.peak_module.empty() ? stage.peak_name : stage.peak_module);
-    json.Key("kinds").Array([&] {
-      for (const MemoryKind kind : kMemoryKinds) json.Value(MemoryKindName(kind));
-    });
-    json.Key("curve").Array([&] {
-      for (const MemoryBytes& bytes : BytesOverStep(plan, tightest, step_seconds)) {
-        WriteBytes(bytes, json);
-      }
-    });
-    const auto largest = absl::MakeSpan(stage.live).subspan(0, kMostLiveValues);
-    json.Key("live").Objects(largest, [&](const LiveValues& values) {
-      json.Field("name", values.name);
-      json.Field("module", values.module);
-      json.Field("kind", MemoryKindName(values.kind));
-      json.Field("count", values.count);
-      json.Field("bytes", values.bytes);
-    });
-    json.Key("stages").Objects(memory.stages,
-                               [&](const StageMemory& each) { WriteStage(each, json); });
-    json.Key("advice").Objects(memory.advice, [&](const MemoryAdvice& advice) {
-      json.Field("flags", advice.flags);
-      json.Field("peak_bytes", advice.peak_bytes);
-      json.Field("fits", advice.fits);
-    });
-  });
+  Json json = StageData(stage);
+  json["peak_section"] = stage.peak_section;
+  json["peak_place"] = stage.peak_module.empty() ? stage.peak_name : stage.peak_module;
+  for (const char* list : {"kinds", "curve", "live", "stages", "advice"})
+    json[list] = Json::array();
+  for (const MemoryKind kind : kMemoryKinds) json["kinds"].push_back(MemoryKindName(kind));
+  for (const MemoryBytes& bytes : BytesOverStep(plan, tightest, step_seconds)) {
+    json["curve"].push_back(BytesData(bytes));
+  }
+  for (const LiveValues& values : absl::MakeSpan(stage.live).subspan(0, kMostLiveValues)) {
+    json["live"].push_back({{"name", values.name},
+                            {"module", values.module},
+                            {"kind", MemoryKindName(values.kind)},
+                            {"count", values.count},
+                            {"bytes", values.bytes}});
+  }
+  for (const StageMemory& each : memory.stages) json["stages"].push_back(StageData(each));
+  for (const MemoryAdvice& advice : memory.advice) {
+    json["advice"].push_back(
+        {{"flags", advice.flags}, {"peak_bytes", advice.peak_bytes}, {"fits", advice.fits}});
+  }
+  return json;
 }
 
 }  // namespace apcc::report

@@ -10,36 +10,36 @@ namespace apcc::report {
 namespace {
 
 // What is empty or 0 is left out.
-void WriteModule(const profile::ModuleTree& tree, const profile::Module& module, bool trains,
-                 JsonWriter& json) {
-  json.Field("name", module.name());
-  if (module.parameter_count > 0) json.Field("count", module.parameter_count);
+Json DataOf(const profile::ModuleTree& tree, const profile::Module& module, bool trains) {
+  Json json = {{"name", module.name()}};
+  if (module.parameter_count > 0) json["count"] = module.parameter_count;
   const profile::Times& times = module.total.estimated;
   for (const auto& [key, seconds] : {std::pair{"forward", times.forward},
                                      {"backward", times.backward},
                                      {"update", times.update},
                                      {"communication", times.communication}}) {
-    if (Rounded(seconds) > 0) json.Field(key, Rounded(seconds));
+    if (Rounded(seconds) > 0) json[key] = Rounded(seconds);
   }
-  if (!module.children.empty()) json.Key("children").Values(module.children);
-  if (module.parameters.empty()) return;
-  json.Key("parameters").Objects(module.parameters, [&](int index) {
+  if (!module.children.empty()) json["children"] = module.children;
+  for (const int index : module.parameters) {
     const profile::Parameter& parameter = tree.parameters()[index];
-    json.Field("name", absl::StripPrefix(parameter.name, absl::StrCat(module.path, ".")));
-    json.Field("layout", parameter.layout);
-    if (trains && !parameter.trained) json.Field("frozen", true);
-  });
+    Json entry = {{"name", absl::StripPrefix(parameter.name, absl::StrCat(module.path, "."))},
+                  {"layout", parameter.layout}};
+    if (trains && !parameter.trained) entry["frozen"] = true;
+    json["parameters"].push_back(std::move(entry));
+  }
+  return json;
 }
 
 }  // namespace
 
-void WriteModules(const plan::Plan& plan, const StepTrace& step, JsonWriter& json) {
+Json ModuleData(const plan::Plan& plan, const StepTrace& step) {
   const profile::ModuleTree tree = profile::ModulesOfPlan(plan, step);
-  json.Array([&] {
-    for (int i = 0; i < tree.size(); ++i) {
-      json.Object([&] { WriteModule(tree, tree[i], plan.message().has_loss(), json); });
-    }
-  });
+  Json modules = Json::array();
+  for (int i = 0; i < tree.size(); ++i) {
+    modules.push_back(DataOf(tree, tree[i], plan.message().has_loss()));
+  }
+  return modules;
 }
 
 }  // namespace apcc::report

@@ -11,7 +11,7 @@ struct Page {
   // Both are plain text. The summary is for a reader without JavaScript.
   std::string_view title;
   std::string_view summary;
-  // From a JsonWriter. The script finds it in `data`.
+  // From PrintableJsonLine. The script finds it in `data`.
   std::string_view json;
   // Runs after the scripts that all pages share.
   std::string_view script;

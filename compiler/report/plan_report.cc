@@ -1,7 +1,6 @@
 #include "compiler/report/plan_report.h"
 
 #include <cmath>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status_macros.h"
@@ -56,27 +55,24 @@ absl::StatusOr<std::string> PlanReport(const plan::Plan& plan, const Cluster& cl
   ABSL_ASSIGN_OR_RETURN(const plan::RankTrace busiest, step.EventsOf(step.BusiestRank()));
   ABSL_ASSIGN_OR_RETURN(const plan::RankTrace tightest, step.EventsOf(memory.Tightest().rank));
 
-  JsonWriter json;
-  json.Object([&] {
-    json.Field("title", title);
-    json.Key("settings").Values(SettingsOf(plan.message().job(), estimate));
-    json.Key("notes").Values(plan.message().notes());
-    json.Field("cluster", estimate.cluster_name);
-    json.Field("ranks", estimate.ranks);
-    json.Field("fits", estimate.fits);
-    json.Field("step_seconds", estimate.step_seconds);
-    json.Field("mfu", estimate.mfu);
-    json.Field("bubble_fraction", estimate.bubble_fraction);
-    WriteTime(step, json.Key("time"));
-    WriteSchedule(plan, step, busiest, json.Key("schedule"));
-    WriteMemory(plan, memory, tightest, step.step_seconds(), json.Key("memory"));
-    WriteModules(plan, step, json.Key("modules"));
-    WriteCommunication(plan, step, estimate, json.Key("communication"));
-  });
+  const Json data = {{"title", title},
+                     {"settings", SettingsOf(plan.message().job(), estimate)},
+                     {"notes", plan.message().notes()},
+                     {"cluster", estimate.cluster_name},
+                     {"ranks", estimate.ranks},
+                     {"fits", estimate.fits},
+                     {"step_seconds", estimate.step_seconds},
+                     {"mfu", estimate.mfu},
+                     {"bubble_fraction", estimate.bubble_fraction},
+                     {"time", TimeData(step)},
+                     {"schedule", ScheduleData(plan, step, busiest)},
+                     {"memory", MemoryData(plan, memory, tightest, step.step_seconds())},
+                     {"modules", ModuleData(plan, step)},
+                     {"communication", CommunicationData(plan, step, estimate)}};
   return Html({.title = title,
                .summary = absl::StrCat("Estimates for one step, not measurements:\n",
                                        EstimateTables(estimate), "\n", MemoryTables(memory)),
-               .json = std::move(json).Finish(),
+               .json = PrintableJsonLine(data),
                .script = kPlanScript});
 }
 

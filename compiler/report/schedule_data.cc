@@ -72,7 +72,7 @@ std::vector<int64_t> RanksOfRows(const plan::Plan& plan, const StepTrace& step) 
   return step.BusiestOfStages(std::clamp<int64_t>(kMostCalls / calls, 2, kMostRows));
 }
 
-void WriteRow(const plan::Plan& plan, const StepTrace& step, int64_t rank, JsonWriter& json) {
+Json RowData(const plan::Plan& plan, const StepTrace& step, int64_t rank) {
   const plan::RankProgram& program = step.ProgramOf(rank);
   Numbering<std::string_view> sections;
   Lane lane(step.step_seconds());
@@ -81,9 +81,7 @@ void WriteRow(const plan::Plan& plan, const StepTrace& step, int64_t rank, JsonW
     lane.Add(sections.Of(program.sections[call.section].name), call.microbatch, span.start,
              span.finish);
   }
-  json.Field("rank", rank);
-  json.Key("sections").Values(sections.things());
-  json.Key("calls").Values(lane.numbers());
+  return {{"rank", rank}, {"sections", sections.things()}, {"calls", lane.numbers()}};
 }
 
 // The time at which the first event that is left out starts. Infinite if none is.
@@ -95,7 +93,7 @@ double KnownSeconds(const plan::RankTrace& trace) {
   return starts[kMostEvents];
 }
 
-void WriteDetail(const plan::RankTrace& trace, double step_seconds, JsonWriter& json) {
+Json DetailData(const plan::RankTrace& trace, double step_seconds) {
   const plan::RankProgram& program = *trace.program;
   const double known_seconds = KnownSeconds(trace);
   Numbering<std::string> names;
@@ -114,29 +112,25 @@ void WriteDetail(const plan::RankTrace& trace, double step_seconds, JsonWriter& 
     streams[instruction.stream].Add(what, call.microbatch, event.start, event.finish);
   }
 
-  json.Field("rank", program.rank);
-  if (std::isfinite(known_seconds)) json.Field("known_seconds", known_seconds);
-  json.Key("names").Values(names.things());
-  json.Key("instructions").Array([&] {
-    for (const std::vector<int>& instruction : instructions.things()) json.Values(instruction);
-  });
-  json.Key("streams").Array([&] {
-    for (const Lane& stream : streams) json.Values(stream.numbers());
-  });
+  Json json = {{"rank", program.rank}};
+  if (std::isfinite(known_seconds)) json["known_seconds"] = known_seconds;
+  json["names"] = names.things();
+  json["instructions"] = instructions.things();
+  Json& lanes = json["streams"] = Json::array();
+  for (const Lane& stream : streams) lanes.push_back(stream.numbers());
+  return json;
 }
 
 }  // namespace
 
-void WriteSchedule(const plan::Plan& plan, const StepTrace& step, const plan::RankTrace& detail,
-                   JsonWriter& json) {
-  json.Object([&] {
-    json.Field("ticks", kTicks);
-    json.Field("stages", plan.message().stages_size());
-    json.Field("microbatches", plan.message().job().microbatches().count());
-    json.Key("rows").Objects(RanksOfRows(plan, step),
-                             [&](int64_t rank) { WriteRow(plan, step, rank, json); });
-    json.Key("detail").Object([&] { WriteDetail(detail, step.step_seconds(), json); });
-  });
+Json ScheduleData(const plan::Plan& plan, const StepTrace& step, const plan::RankTrace& detail) {
+  Json rows = Json::array();
+  for (const int64_t rank : RanksOfRows(plan, step)) rows.push_back(RowData(plan, step, rank));
+  return {{"ticks", kTicks},
+          {"stages", plan.message().stages_size()},
+          {"microbatches", plan.message().job().microbatches().count()},
+          {"rows", rows},
+          {"detail", DetailData(detail, step.step_seconds())}};
 }
 
 }  // namespace apcc::report

@@ -7,21 +7,18 @@
 #include "compiler/estimate/step_trace.h"
 #include "ir/plan/plan.h"
 #include "ir/plan/trace.h"
-#include "support/json_writer.h"
+#include "support/json.h"
 
 namespace apcc::report {
 
-// Each writes one JSON value.
-void WriteTime(const StepTrace& step, JsonWriter& json);
+Json TimeData(const StepTrace& step);
 // `detail` is the rank whose instructions are shown.
-void WriteSchedule(const plan::Plan& plan, const StepTrace& step, const plan::RankTrace& detail,
-                   JsonWriter& json);
+Json ScheduleData(const plan::Plan& plan, const StepTrace& step, const plan::RankTrace& detail);
 // `tightest` is the trace of the rank of memory.Tightest().
-void WriteMemory(const plan::Plan& plan, const MemoryEstimate& memory,
-                 const plan::RankTrace& tightest, double step_seconds, JsonWriter& json);
-void WriteModules(const plan::Plan& plan, const StepTrace& step, JsonWriter& json);
-void WriteCommunication(const plan::Plan& plan, const StepTrace& step, const Estimate& estimate,
-                        JsonWriter& json);
+Json MemoryData(const plan::Plan& plan, const MemoryEstimate& memory,
+                const plan::RankTrace& tightest, double step_seconds);
+Json ModuleData(const plan::Plan& plan, const StepTrace& step);
+Json CommunicationData(const plan::Plan& plan, const StepTrace& step, const Estimate& estimate);
 
 // In whole nanoseconds, which take fewer digits.
 double Rounded(double seconds);

@@ -57,7 +57,7 @@ std::vector<Operation> OperationsOf(const plan::RankProgram& program, const Step
 
 }  // namespace
 
-void WriteTime(const StepTrace& step, JsonWriter& json) {
+Json TimeData(const StepTrace& step) {
   const int64_t rank = step.BusiestRank();
   const std::vector<Operation> operations = OperationsOf(step.ProgramOf(rank), step.SumsOf(rank));
   std::map<std::string_view, double> activities;
@@ -68,19 +68,16 @@ void WriteTime(const StepTrace& step, JsonWriter& json) {
   }
   activities["waiting"] = std::max(0.0, step.step_seconds() - busy);
 
-  json.Object([&] {
-    json.Field("rank", rank);
-    json.Key("activities").Object([&] {
-      for (const auto& [activity, seconds] : activities) json.Field(activity, Rounded(seconds));
-    });
-    const auto costliest = absl::MakeSpan(operations).subspan(0, kMostOperations);
-    json.Key("operations").Objects(costliest, [&](const Operation& operation) {
-      json.Field("activity", operation.activity);
-      json.Field("operation", operation.name);
-      json.Field("place", operation.places.Text());
-      json.Field("seconds", Rounded(operation.seconds));
-    });
-  });
+  Json by_activity = Json::object();
+  for (const auto& [activity, seconds] : activities) by_activity[activity] = Rounded(seconds);
+  Json costliest = Json::array();
+  for (const Operation& operation : absl::MakeSpan(operations).subspan(0, kMostOperations)) {
+    costliest.push_back({{"activity", operation.activity},
+                         {"operation", operation.name},
+                         {"place", operation.places.Text()},
+                         {"seconds", Rounded(operation.seconds)}});
+  }
+  return {{"rank", rank}, {"activities", by_activity}, {"operations", costliest}};
 }
 
 }  // namespace apcc::report

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <string_view>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "support/json_writer.h"
+#include "support/json.h"
 #include "support/names/names.h"
 #include "support/quantity_text.h"
 #include "support/table.h"
@@ -69,48 +67,46 @@ std::string Outcome(const Row& row) {
                       FormatBytes(row.estimate.device_memory_bytes));
 }
 
-void WriteRow(const Row& row, int64_t steps, JsonWriter& json) {
+Json RowJson(const Row& row, int64_t steps) {
   const Figures figures = FiguresOf(row, steps);
-  json.Field("cluster", row.cluster.name);
-  json.Field("kind", row.cluster.kind);
-  json.Field("devices", row.cluster.devices);
-  json.Field("fits", row.fits());
-  json.Field("step_seconds", figures.step_seconds);
-  json.Field("mfu", figures.mfu);
-  json.Field("device_hours", figures.device_hours);
-  json.Field("days", figures.days);
-  json.Field("price", row.cluster.price_per_device_hour.value_or(kUnknown));
-  json.Field("cost", figures.cost);
+  Json json = {{"cluster", row.cluster.name},
+               {"kind", row.cluster.kind},
+               {"devices", row.cluster.devices},
+               {"fits", row.fits()},
+               {"step_seconds", figures.step_seconds},
+               {"mfu", figures.mfu},
+               {"device_hours", figures.device_hours},
+               {"days", figures.days},
+               {"price", row.cluster.price_per_device_hour.value_or(kUnknown)},
+               {"cost", figures.cost}};
   if (!row.status.ok()) {
-    json.Field("error", row.status.message());
-    return;
+    json["error"] = row.status.message();
+    return json;
   }
-  json.Field("layout", row.layout);
-  json.Key("mesh").Object([&] {
-    for (const Mesh::Axis& axis : row.estimate.mesh) json.Field(axis.name, axis.size);
-  });
-  json.Field("peak_memory_bytes", row.estimate.peak_memory_bytes);
-  json.Field("device_memory_bytes", row.estimate.device_memory_bytes);
-  json.Field("ran_out_of_time", row.ran_out_of_time);
+  Json mesh = Json::object();
+  for (const Mesh::Axis& axis : row.estimate.mesh) mesh[axis.name] = axis.size;
+  json["layout"] = row.layout;
+  json["mesh"] = mesh;
+  json["peak_memory_bytes"] = row.estimate.peak_memory_bytes;
+  json["device_memory_bytes"] = row.estimate.device_memory_bytes;
+  json["ran_out_of_time"] = row.ran_out_of_time;
+  return json;
 }
 
 }  // namespace
 
 std::string ResultsJson(const Results& results) {
-  JsonWriter json;
-  auto write_least = [&](std::string_view key, double Figures::* figure) {
+  Json rows = Json::array();
+  for (const Row& row : results.rows) rows.push_back(RowJson(row, results.steps));
+  auto cluster_with_least = [&](double Figures::* figure) {
     const Row* row = Least(results, figure);
-    row != nullptr ? json.Field(key, row->cluster.name) : json.Key(key).Literal("null");
+    return row != nullptr ? Json(row->cluster.name) : Json();
   };
-  json.Object([&] {
-    json.Field("model", results.model);
-    json.Field("steps", results.steps);
-    json.Key("rows").Objects(results.rows,
-                             [&](const Row& row) { WriteRow(row, results.steps, json); });
-    write_least("fastest", &Figures::step_seconds);
-    write_least("cheapest", &Figures::cost);
-  });
-  return std::move(json).Finish();
+  return PrintableJsonLine({{"model", results.model},
+                            {"steps", results.steps},
+                            {"rows", rows},
+                            {"fastest", cluster_with_least(&Figures::step_seconds)},
+                            {"cheapest", cluster_with_least(&Figures::cost)}});
 }
 
 std::string ResultsTable(const Results& results) {
