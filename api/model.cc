@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "api/dl_tensors.h"
 #include "api/model_data.h"
-#include "compiler/import/program_builder.h"
+#include "compiler/import/program_parts.h"
 #include "compiler/import/running_statistics.h"
 #include "support/errors.h"
 #include "support/names/names.h"
@@ -49,12 +49,10 @@ struct ModelBuilder::Data {
   }
 
   proto::Parameter& AddParameter(std::string_view name, const DLTensor& values) {
-    proto::Parameter& parameter = *program.add_parameters();
-    parameter.set_name(name);
-    *parameter.mutable_source() = LiteralSource(LiteralOf(name, values));
-    parameter.set_type(parameter.source().values().type());
-    *parameter.mutable_shape() = parameter.source().values().shape();
-    return parameter;
+    proto::Literal literal = LiteralOf(name, values);
+    const ElementType type = literal.type();
+    const Shape shape(literal.shape().begin(), literal.shape().end());
+    return AppendParameter(program, name, type, shape, LiteralSource(std::move(literal)));
   }
 
   // The colon keeps it apart from the caller's names.
@@ -80,26 +78,21 @@ void ModelBuilder::SetModule(std::string_view path) { data_->module = path; }
 
 std::string ModelBuilder::Input(std::string_view name, DLDataType type,
                                 const std::vector<Dim>& shape) {
-  proto::Input& input = *data_->program.add_inputs();
-  input.set_name(name);
-  input.set_type(data_->TypeOf(name, type));
+  proto::Input& input = AppendInput(data_->program, name, data_->TypeOf(name, type));
   for (const Dim& dim : shape) input.add_shape(dim.text);
   return std::string(name);
 }
 
 std::string ModelBuilder::Parameter(std::string_view name, DLDataType type, const Shape& shape,
                                     const Distribution& start) {
-  proto::Parameter& parameter = *data_->program.add_parameters();
-  parameter.set_name(name);
-  parameter.set_type(data_->TypeOf(name, type));
-  parameter.mutable_shape()->Assign(shape.begin(), shape.end());
-  *parameter.mutable_source() = std::visit(
+  proto::TensorSource source = std::visit(
       absl::Overload{
           [](const Fill& fill) { return FillSource(fill.value); },
           [](const Normal& normal) { return NormalSource(normal.stddev, normal.mean); },
           [](const Uniform& uniform) { return UniformSource(uniform.low, uniform.high); }},
       start);
-  return std::string(name);
+  return AppendParameter(data_->program, name, data_->TypeOf(name, type), shape, std::move(source))
+      .name();
 }
 
 std::string ModelBuilder::Parameter(std::string_view name, const DLTensor& values) {
@@ -115,10 +108,8 @@ std::string ModelBuilder::Buffer(std::string_view name, const DLTensor& values,
 }
 
 std::string ModelBuilder::Constant(const DLTensor& values) {
-  proto::NamedConstant& constant = *data_->program.add_constants();
-  constant.set_name(data_->FreshName("constant"));
-  *constant.mutable_value() = data_->LiteralOf(constant.name(), values);
-  return constant.name();
+  const std::string name = data_->FreshName("constant");
+  return AppendConstant(data_->program, name, data_->LiteralOf(name, values)).name();
 }
 
 std::string ModelBuilder::Scalar(float value) { return Constant(TensorRef(&value, {})); }
@@ -128,9 +119,7 @@ std::string ModelBuilder::Ints(const std::vector<int64_t>& values) {
 }
 
 void ModelBuilder::Tie(std::string_view parameter, std::string_view alias) {
-  for (proto::Parameter& each : *data_->program.mutable_parameters()) {
-    if (each.name() == parameter) return each.add_aliases(alias);
-  }
+  if (AppendAlias(data_->program, parameter, alias)) return;
   data_->Blame(parameter, Invalid("it is no parameter, so it cannot be tied"));
 }
 
@@ -147,12 +136,9 @@ void ModelBuilder::Declare(const CustomOp& op) {
 }
 
 std::string ModelBuilder::Add(const Node& node) {
-  proto::Node& message = *data_->program.add_nodes();
+  proto::Node& message =
+      AppendNode(data_->program, node.op, data_->module, node.inputs, node.outputs);
   message.set_name(node.id);
-  message.set_op(node.op);
-  message.set_module(data_->module);
-  message.mutable_inputs()->Assign(node.inputs.begin(), node.inputs.end());
-  message.mutable_outputs()->Assign(node.outputs.begin(), node.outputs.end());
   if (node.outputs.empty()) message.add_outputs(node.id);
   for (const Attribute& attribute : node.attributes) {
     proto::Node::Attribute& added = *message.add_attributes();

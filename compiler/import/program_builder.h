@@ -10,7 +10,8 @@
 //   b.Output(x, "probabilities");
 //   proto::Program program = b.program();
 //
-// Nothing is checked until the program is lowered.
+// Nothing is checked until the program is lowered. This serves apcc's own tests, benchmarks and
+// demo. Users have ModelBuilder of apcc/model.h, which exposes no Protobuf.
 #ifndef APCC_COMPILER_IMPORT_PROGRAM_BUILDER_H_
 #define APCC_COMPILER_IMPORT_PROGRAM_BUILDER_H_
 
@@ -23,21 +24,11 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/import/program_parts.h"  // IWYU pragma: export
 #include "ir/layout/element_type.h"
 #include "proto/program.pb.h"
 
 namespace apcc {
-
-// Row-major values, or a single one that fills the tensor.
-proto::Literal FloatLiteral(const Shape& shape, const std::vector<double>& values,
-                            ElementType type = proto::F32);
-proto::Literal IntLiteral(const Shape& shape, const std::vector<int64_t>& values,
-                          ElementType type = proto::I64);
-
-proto::TensorSource FillSource(double value);
-proto::TensorSource NormalSource(double stddev, double mean = 0);
-proto::TensorSource UniformSource(double low, double high);
-proto::TensorSource LiteralSource(proto::Literal values);
 
 class ProgramBuilder {
  public:
