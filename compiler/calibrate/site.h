@@ -9,7 +9,7 @@
 namespace apcc::calibration {
 
 struct Site {
-  // As Rig reads them. With no threads, ranks share the cores.
+  // As rig.h reads them. With no threads, ranks share the cores.
   runtime::SessionOptions options;
   // A host's ranks are consecutive.
   int64_t hosts = 1;

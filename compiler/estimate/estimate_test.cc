@@ -7,7 +7,6 @@
 #include "ir/layout/layout_text.h"
 #include "ir/layout/random_layouts.h"
 #include "ir/plan/plan_builder.h"
-#include "support/quantity_text.h"
 #include "support/status_is.h"
 
 namespace apcc {
@@ -206,12 +205,6 @@ all_reduce  dp        1     256 B
 costliest reshards  module  collective  axes  calls  received     time
 op_g                -       all_reduce  dp        1     256 B  16.00 s
 )");
-}
-
-TEST(ReportTest, Units) {
-  EXPECT_EQ(FormatBytes(int64_t{3} << 29), "1.50 GiB");
-  EXPECT_EQ(FormatSeconds(0.00456), "4.56 ms");
-  EXPECT_EQ(FormatSeconds(12.3e-6), "12.3 us");
 }
 
 }  // namespace

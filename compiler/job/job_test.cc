@@ -3,11 +3,11 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/status_matchers.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "support/file.h"
 #include "support/proto_file/proto_file.h"
+#include "support/status_is.h"
 
 namespace apcc {
 namespace {
@@ -16,9 +16,8 @@ using ::absl_testing::IsOk;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-MATCHER_P(IsInvalid, text, "") {
-  return absl::IsInvalidArgument(arg) &&
-         testing::Value(std::string(arg.message()), HasSubstr(text));
+auto IsInvalid(const std::string& text) {
+  return StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr(text));
 }
 
 proto::Job JobOf(std::string_view text) {

@@ -12,9 +12,9 @@ namespace apcc {
 inline constexpr int kMaxMicrobatches = 1 << 16;
 inline constexpr int kMaxVirtualStages = 1 << 10;
 
-// A table is checked later, once the stages and what they send each other are known.
 // The part of ValidatePipeline that needs no mesh.
 absl::Status ValidateCounts(const proto::Job& job);
+// A table is checked later, once the stages and what they send each other are known.
 absl::Status ValidatePipeline(const proto::Job& job, absl::Span<const Mesh> meshes);
 
 }  // namespace apcc

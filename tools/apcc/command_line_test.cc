@@ -9,6 +9,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "apcc/commands.h"
 #include "compiler/import/program_builder.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -82,8 +83,10 @@ class CommandLineTest : public testing::Test {
 };
 
 TEST_F(CommandLineTest, HelpHasExamples) {
-  for (const char* command :
-       {"", "compile", "run", "check", "show", "verify", "estimate", "checkpoint"}) {
+  std::vector<std::string> commands = {""};
+  for (const api::CommandInfo& command : api::ListCommands()) commands.push_back(command.name);
+  ASSERT_THAT(commands, testing::Contains("compile"));
+  for (const std::string& command : commands) {
     EXPECT_THAT(Output(absl::StrCat(command, " --help")),
                 AllOf(HasSubstr("Examples:"), HasSubstr(absl::StrCat("\n  apcc ", command))));
   }
