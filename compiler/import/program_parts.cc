@@ -56,7 +56,7 @@ proto::Input& AppendInput(proto::Program& program, std::string_view name, Elemen
 }
 
 proto::Parameter& AppendParameter(proto::Program& program, std::string_view name, ElementType type,
-                                  const Shape& shape, proto::TensorSource source) {
+                                  absl::Span<const int64_t> shape, proto::TensorSource source) {
   proto::Parameter& parameter = *program.add_parameters();
   parameter.set_name(name);
   parameter.set_type(type);

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "ir/layout/element_type.h"
 #include "proto/program.pb.h"
 
@@ -27,7 +28,7 @@ proto::TensorSource LiteralSource(proto::Literal values);
 // The caller adds its shape.
 proto::Input& AppendInput(proto::Program& program, std::string_view name, ElementType type);
 proto::Parameter& AppendParameter(proto::Program& program, std::string_view name, ElementType type,
-                                  const Shape& shape, proto::TensorSource source);
+                                  absl::Span<const int64_t> shape, proto::TensorSource source);
 proto::NamedConstant& AppendConstant(proto::Program& program, std::string_view name,
                                      proto::Literal value);
 // The caller adds its attributes.
