@@ -17,7 +17,8 @@ using Json = nlohmann::ordered_json;
 std::string JsonLine(const Json& json);
 
 // For text that will be shown: keys and strings are as Printable of support/names/names.h gives
-// them. It is UTF-8, and can stand inside an HTML script element.
+// them, and a whole number has no decimal point. It is UTF-8, and can stand inside an HTML script
+// element.
 std::string PrintableJsonLine(const Json& json);
 
 }  // namespace apcc

@@ -14,6 +14,10 @@ TEST(JsonTest, KeysKeepTheirOrderAndEmptyValuesTheirKinds) {
   EXPECT_EQ(PrintableJsonLine(json), R"({"z":null,"b":[],"a":{}})");
 }
 
+TEST(JsonTest, APrintableLineShowsWholeNumbersAsIntegers) {
+  EXPECT_EQ(PrintableJsonLine({768.0, -2.0, 0.5, 1e30}), "[768,-2,0.5,1e+30]");
+}
+
 // U+009B begins a terminal's control sequence.
 TEST(JsonTest, ALineIsAsciiWhateverItsStringsHold) {
   EXPECT_EQ(JsonLine({{"name", "\xc2\x9b é \xff"}}), R"({"name":"\u009b \u00e9 \ufffd"})");
