@@ -66,8 +66,8 @@ TEST(ResultsTest, TabulatesTheRun) {
   EXPECT_THAT(table, testing::ContainsRegex("needs 9 B of 5 B +1 +- +- +- +- +-\n"));
   EXPECT_THAT(table, HasSubstr("Fastest: a:2x8\nCheapest: b:1x8\n"));
   EXPECT_THAT(ResultsJson(results),
-              HasSubstr(R"("device_hours":768.0,"days":4.0,"price":1.0,"cost":768.0,)"));
-  EXPECT_THAT(ResultsJson(results), HasSubstr(R"("price":0.0,"cost":null,"layout":"","mesh":{},)"));
+              HasSubstr(R"("device_hours":768,"days":4,"price":1,"cost":768,)"));
+  EXPECT_THAT(ResultsJson(results), HasSubstr(R"("price":0,"cost":null,"layout":"","mesh":{},)"));
   EXPECT_EQ(ResultsJson({}), R"({"model":"","steps":1,"rows":[],"fastest":null,"cheapest":null})");
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/container/flat_hash_map.h"
-
 namespace apcc {
 namespace {
 
@@ -97,13 +95,8 @@ FactorRule FactorRule::Piecewise(absl::Span<const Shape> operands, absl::Span<co
   const int piece = rule.result[dim][0];
   rule.sizes[piece] = grain;
   if (grain == 1) rule.kinds[piece] = FactorKind::kWhole;
-  // Tensors of one size share their count, so that a rule does not grow with the operands.
-  absl::flat_hash_map<int64_t, int> counts;
   auto count_pieces = [&](DimFactors& factors, int64_t size) {
-    if (size == grain) return;
-    const auto [count, is_new] = counts.try_emplace(size);
-    if (is_new) count->second = rule.AddFactor(size / grain, FactorKind::kWhole);
-    factors = {count->second, piece};
+    if (size != grain) factors = {rule.AddFactor(size / grain, FactorKind::kWhole), piece};
   };
   for (size_t i = 0; i < operands.size(); ++i) {
     count_pieces(rule.operands[i][dim], operands[i][dim]);

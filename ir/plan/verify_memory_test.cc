@@ -56,6 +56,36 @@ TEST_F(RuleTest, MemoryReusedWhileAnotherStreamReadsIt) {
                                  HasSubstr("reads buffer 't' in the same memory")));
 }
 
+TEST(VerifierTest, ReadingAWholeBufferForgetsNoReaderOfAHalf) {
+  for (const int64_t overwritten : {0, 4}) {
+    PlanBuilder b("");
+    const Value in = b.Input("in", "[8]");
+    const Value t = b.Temporary("t", "[8]");
+    proto::Instruction& written = b.Copy(in, t);
+    b.On(1).WaitFor(written);
+    b.Copy(t.Window(4, {4}, {1}), b.Output("half", "[4]"));
+    b.On(0).Copy(t, b.Output("whole", "[8]"));
+    b.Copy(in.Window(0, {4}, {1}), t.Window(overwritten, {4}, {1}));
+    EXPECT_THAT(Verdict(b), testing::Conditional(overwritten == 0, "ok",
+                                                 HasSubstr("writes buffer 't' on stream 0")));
+  }
+}
+
+TEST(VerifierTest, ReadingAWholeBufferForgetsNoWriterOfAHalf) {
+  for (const int64_t read : {0, 4}) {
+    PlanBuilder b("");
+    const Value in = b.Input("in", "[4]");
+    const Value t = b.Temporary("t", "[8]");
+    proto::Instruction& first = b.Copy(in, t.Window(0, {4}, {1}));
+    b.Copy(in, t.Window(4, {4}, {1}));
+    b.Copy(t, b.Output("whole", "[8]"));
+    b.On(1).WaitFor(first);
+    b.Copy(t.Window(read, {4}, {1}), b.Output("half", "[4]"));
+    EXPECT_THAT(Verdict(b),
+                testing::Conditional(read == 0, "ok", HasSubstr("reads buffer 't' on stream 1")));
+  }
+}
+
 TEST_F(RuleTest, TwoStreamsWriteOneBuffer) {
   b_.Copy(in_, t_);
   b_.On(2).Copy(in_, t_);

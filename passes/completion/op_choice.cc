@@ -74,8 +74,11 @@ class Chooser {
       const TensorFactors& factors = node_.rule.operands[i];
       Sharding layout = Carried(node_, layouts_[node_.operands[i].node], layout_.mesh);
       if (node_.operands[i].fixed) fixed.Adopt(factors, layout.dims);
-      auto says_the_same = [&](const auto& v) { return *v.first == factors && v.second == layout; };
-      if (std::ranges::any_of(voices, says_the_same)) continue;
+      auto has_same_axes = [&](const auto& voice) {
+        return std::ranges::equal(voice.second.dims, layout.dims, {}, &DimLayout::axes,
+                                  &DimLayout::axes);
+      };
+      if (HasManyOperands(node_) && std::ranges::any_of(voices, has_same_axes)) continue;
       voices.emplace_back(&factors, std::move(layout));
     }
     // A spec's node only names a layout, so its own comes first.

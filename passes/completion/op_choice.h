@@ -9,6 +9,10 @@
 
 namespace apcc::completion {
 
+// Weighing each operand against all others would take quadratic time for such an op, as a concat
+// of every step of an unrolled sequence is. So it gets rougher choices, which cost no correctness.
+inline bool HasManyOperands(const Node& node) { return node.operands.size() > 16; }
+
 // Whether the user left the dimension to the compiler.
 bool IsOpen(const Node& node, size_t dim);
 

@@ -12,9 +12,6 @@
 namespace apcc::completion {
 namespace {
 
-// An op with more chooses once in a sweep, and not again for each operand that changes.
-constexpr size_t kManyOperands = 16;
-
 // The innermost dimension of a layer's result that its weights lack. None if the op is no layer.
 std::optional<int> SequenceDim(const Graph& graph, const std::vector<bool>& is_weight, int n) {
   const Node& node = graph[n];
@@ -138,15 +135,15 @@ class Propagation {
     causes_.Record(n, layout, through);
     layouts_[n] = std::move(layout);
     for (const Use& use : uses_[n]) {
-      if (!HasManyOperands(use.node)) stale_[use.node] = true;
+      if (!HasManyOperands(graph_[use.node])) stale_[use.node] = true;
     }
     stale_[n] = true;
     return true;
   }
 
-  bool HasManyOperands(int n) const { return graph_[n].operands.size() > kManyOperands; }
+  // An op of many operands chooses once in a sweep, and not again for each that changes.
   void CatchUp(int n) {
-    if (HasManyOperands(n)) stale_[n] = true;
+    if (HasManyOperands(graph_[n])) stale_[n] = true;
   }
 
   const Choice& Current(int n) {
@@ -192,6 +189,12 @@ class Propagation {
     const TensorFactors& factors = graph_[use.node].rule.operands[use.operand];
     if (before.LayoutOf(factors[dim]) == local.dims[dim]) return true;
     if (settled_[use.node] || !IsOpen(graph_[use.node], dim)) return false;
+    if (HasManyOperands(graph_[use.node])) {
+      const Axes added = AddedAxes(before.LayoutOf(factors[dim]), local.dims[dim]);
+      return !added.empty() && !before.Uses(added) && absl::c_all_of(factors[dim], [&](int f) {
+        return graph_[use.node].rule.kinds[f] == FactorKind::kParallel;
+      });
+    }
     Assignment after = before;
     Absorb(graph_[use.node].rule, after, factors, local.dims);
     return after.LayoutOf(factors[dim]) == local.dims[dim] &&

@@ -114,6 +114,7 @@ class CudnnAttentionTest : public testing::Test {
     if (kernel == nullptr) return absl::NotFoundError("cuDNN has no engine");
     ABSL_RETURN_IF_ERROR(RunKernel(*kernel, *device_, instruction, memory));
     Values gradients;
+    gradients.reserve(instruction.outputs.size());
     for (const plan::View& view : instruction.outputs) gradients.push_back(memory.Read(view));
     return gradients;
   }

@@ -77,6 +77,18 @@ TEST(CausalTest, OnlyBandsThatEndAtTheDiagonalArePromised) {
   }
 }
 
+TEST(CausalTest, EachLayerHasItsOwnPromise) {
+  ProgramBuilder b;
+  std::string x = b.Input("x", proto::F32, {2, 40, 4});
+  for (const Band& band : {Band{.farthest = 2}, Band{.farthest = 4},
+                           Band{.nearest = -1, .farthest = 4}, Band{.farthest = 2}}) {
+    x = Attend(b, x, 40, band);
+  }
+  b.Output(x, "y");
+  EXPECT_THAT(Promises(MustCompile(b.program(), MakeJob("", {}))),
+              ElementsAre("window 3", "window 5", "none", "window 3"));
+}
+
 TEST(CausalTest, SplitQueriesAreNotPromised) {
   const proto::Program program = Model(6, {});
   EXPECT_THAT(Promises(MustCompile(program, MakeJob("a=2", {"x=a,_,_"}))), ElementsAre("window 0"));

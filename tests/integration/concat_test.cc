@@ -57,5 +57,19 @@ TEST(ConcatTest, EachOperandHasItsOwnColumnsOfTheResultAndOfTheGradient) {
   }
 }
 
+// A micro-batch of x says nothing about z, which is as long and lies beside it in the concat.
+TEST(ConcatTest, AnOperandIsNotTakenForTheBatchOfItsNeighbour) {
+  ProgramBuilder b;
+  const std::string x = b.Input("x", proto::F32, {8, 4});
+  const std::string z = b.Input("z", proto::F32, {8, 4});
+  const std::string w = b.Parameter("w", {4, 4}, NormalSource(1));
+  const std::string all = b.Op("Concat", {x, z, b.Input("c", proto::F32, {3, 4})}, {{"axis", 0}});
+  const std::string centred = b.Op("Sub", {x, b.Op("ReduceMean", {all})});
+  const std::string keys = b.Op("Transpose", {b.Op("MatMul", {z, w})});
+  b.Output(MeanSquare(b, b.Op("MatMul", {b.Op("MatMul", {centred, w}), keys})), "loss");
+  ExpectMatchesOracle(b.program(),
+                      MakeJob("", {}, "optimizer { kind: SGD lr: 0.1 } microbatches { count: 2 }"));
+}
+
 }  // namespace
 }  // namespace apcc
