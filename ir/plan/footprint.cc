@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <variant>
 
+#include "support/rounding.h"
+
 namespace apcc::plan {
 namespace {
 
@@ -80,6 +82,30 @@ bool Footprint::MayOverlap(const Footprint& other) const {
   };
   return std::ranges::none_of(dims_, apart_modulo) &&
          std::ranges::none_of(other.dims_, apart_modulo);
+}
+
+std::optional<Footprint> Footprint::JoinedWith(const Footprint& next) const {
+  auto width = [](const Footprint& f) {
+    return !f.dims_.empty() && f.dims_[0].stride == 1 ? f.dims_[0].size : 1;
+  };
+  auto rows = [&](const Footprint& f) {
+    return absl::MakeConstSpan(f.dims_).subspan(width(f) > 1 ? 1 : 0);
+  };
+  if (next.begin_ != begin_ + width(*this) || rows(next) != rows(*this)) return std::nullopt;
+  Shape shape = {width(*this) + width(next)};
+  Shape strides = {1};
+  for (const Dim& dim : rows(next)) {
+    shape.push_back(dim.size);
+    strides.push_back(dim.stride);
+  }
+  const Footprint joined(begin_, shape, strides);
+  return joined.IsNested() ? std::optional(joined) : std::nullopt;
+}
+
+std::pair<int64_t, int64_t> Footprint::WholeRows() const {
+  if (IsRange()) return {begin_, end_};
+  const int64_t row = dims_.back().stride;
+  return {begin_ - begin_ % row, RoundUp(end_, row)};
 }
 
 std::optional<Footprint> InputFootprint(const Instruction& instruction, size_t input) {

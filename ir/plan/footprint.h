@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
@@ -30,6 +31,10 @@ class Footprint {
   bool Contains(int64_t element) const;
   // False only if the two share no element. Tells apart the column blocks of a matrix.
   bool MayOverlap(const Footprint& other) const;
+  // The two as one, if `next` is the column block that follows this one. The result is nested.
+  std::optional<Footprint> JoinedWith(const Footprint& next) const;
+  // The range of all rows that a column block lies in. A range gives itself.
+  std::pair<int64_t, int64_t> WholeRows() const;
 
   bool operator==(const Footprint&) const = default;
 

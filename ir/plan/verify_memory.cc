@@ -6,7 +6,8 @@
 // buffer: the pieces that were written and that no other buffer has overwritten.
 //
 // If no access races, every run sees memory as the schedule's order does, so the third record holds
-// for all runs. A strided access counts, for races, as the whole range that it spans.
+// for all runs. A strided access counts, for races, as all of the rows that it lies in, so that the
+// column blocks of a matrix do not cut the arena into slivers.
 //
 // A passage counts as one task, with the accesses that show outside it. What happens inside is the
 // same in every call, and the first call has a task for each instruction.
@@ -114,9 +115,10 @@ class MemoryVerifier {
     const int slot = now_ == kBeforeStep ? 0 : tasks_[now_].slot;
     const int64_t base = buffer.OffsetFor(slot);
     const int64_t width = ByteWidth(buffer.type);
+    const auto [begin, end] = footprint.WholeRows();
     return {{index, slot % buffer.slots},
-            base + footprint.begin() * width,
-            base + footprint.end() * width};
+            base + begin * width,
+            base + std::min(end, buffer.bytes / width) * width};
   }
 
   absl::Status Synchronize() {
@@ -187,21 +189,6 @@ class MemoryVerifier {
     return {first, Cut(last, access.end)};
   }
 
-  // Each read of a column block cuts the ranges, and the next would have to walk all those cuts.
-  void MergeAlike(Ranges::iterator kept, Ranges::iterator last) {
-    for (auto next = std::next(kept); next != last; next = std::next(kept)) {
-      Range& a = kept->second;
-      const Range& b = next->second;
-      if (a.end == next->first && a.owner == b.owner && a.writer == b.writer &&
-          a.readers == b.readers) {
-        a.end = b.end;
-        ranges_.erase(next);
-      } else {
-        kept = next;
-      }
-    }
-  }
-
   Contents& ContentsOf(const Copy& copy) {
     std::vector<Contents>& slots = contents_[copy.first];
     if (copy.second >= std::ssize(slots)) slots.resize(copy.second + 1);
@@ -259,7 +246,6 @@ class MemoryVerifier {
         *earlier = now_;
       }
     }
-    if (first != last) MergeAlike(first, last);
     return absl::OkStatus();
   }
 

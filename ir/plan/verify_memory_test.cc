@@ -129,6 +129,15 @@ TEST(VerifierTest, EveryPieceMustBeWritten) {
   }
 }
 
+TEST(VerifierTest, AColumnThatIsWrittenTwiceDoesNotStandForAnother) {
+  PlanBuilder b("");
+  const Value in = b.Input("in", "[3]");
+  const Value t = b.Temporary("t", "[3,4]");
+  for (const int64_t column : {0, 1, 1, 3}) b.Copy(in, t.Window(column, {3}, {4}));
+  b.Copy(t, b.Output("out", "[3,4]"));
+  EXPECT_THAT(Verdict(b), HasSubstr("'t' before it is written"));
+}
+
 TEST_F(RuleTest, SlotsAreSeparateMemoryAndEvents) {
   b_.BufferOf(u_).set_slots(2);
   b_.stage().set_arena_bytes(256);

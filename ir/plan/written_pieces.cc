@@ -25,6 +25,9 @@ void WrittenPieces::Add(const Footprint& piece) {
   if (!piece.IsRange()) {
     const auto same_begin = std::ranges::equal_range(strided_, begin, {}, &Footprint::begin);
     if (std::ranges::count(same_begin, piece) == 0) strided_.insert(same_begin.end(), piece);
+    const std::optional<Footprint> joined = columns_ ? columns_->JoinedWith(piece) : std::nullopt;
+    columns_ = joined.value_or(piece);
+    if (joined && joined->IsRange()) Add(*joined);
     return;
   }
   const auto* const first = RangeAfter(begin - 1);
@@ -38,6 +41,7 @@ void WrittenPieces::Add(const Footprint& piece) {
 }
 
 bool WrittenPieces::Drop(int64_t begin, int64_t end) {
+  columns_.reset();
   const size_t before = ranges_.size() + strided_.size();
   ranges_.erase(RangeAfter(begin),
                 std::ranges::lower_bound(ranges_, end, {}, &Ranges::value_type::first));

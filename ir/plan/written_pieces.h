@@ -3,6 +3,7 @@
 #define APCC_IR_PLAN_WRITTEN_PIECES_H_
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -33,6 +34,8 @@ class WrittenPieces {
   Ranges ranges_;
   // By ascending begin.
   std::vector<Footprint> strided_;
+  // The latest column blocks that adjoin. Once they fill their rows, a range replaces them.
+  std::optional<Footprint> columns_;
 };
 
 }  // namespace apcc::plan
