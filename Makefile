@@ -10,7 +10,7 @@ SITE := build/site
 SANITIZED := build/asan-bin
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo test test-e2e test-quick onnx-cases example-gpt2 example-lora example-pretrained bench \
+.PHONY: help build demo test test-bazel test-e2e test-quick onnx-cases example-gpt2 example-lora example-pretrained bench \
   bench-compile bench-pipeline bench-refusals bench-calibration bench-published bench-search \
   bench-search-measured cuda-checks gpu-bundle install package test-package \
   fuzz fuzz-plain test-asan test-tsan \
@@ -25,10 +25,14 @@ build: ## Build apcc and apcc-opt, under bazel-bin/tools
 demo: ## Compile a small GPT for 4 ranks and train it
 	@tools/demo.sh
 
-test: build ## Run every test
-	$(BAZEL) test //...
-	@echo "Running the end-to-end tests beside those of the packages. Each prints when it ends."
-	@$(MAKE) --no-print-directory --jobs 2 --output-sync=target test-e2e test-package
+test: ## Run every test
+	$(BAZEL) build //...
+	@echo "Running Bazel's tests, the end-to-end tests and the packages' together. Each prints when it ends."
+	@$(MAKE) --no-print-directory --jobs 3 --keep-going --output-sync=target test-e2e test-package test-bazel
+
+# Bazel runs one command at a time, so the others' builds must not queue behind this one.
+test-bazel: build package
+	$(BAZEL) test $(BAZEL_TEST_ARGS) //...
 
 test-e2e: build ## Run the end-to-end tests alone
 	-tools/chromium.sh --install

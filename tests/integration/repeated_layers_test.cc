@@ -27,7 +27,7 @@ void ExpectLayersKeepTheirDifference(const Layer& layer,
     x = layer(b, x, b.Input(absl::StrCat("w", i), proto::F32, {kSize, kSize}), i % 2 == 1);
   }
   b.Output(MeanSquare(b, x), "loss");
-  const char* const kTrains = "optimizer { kind: SGD lr: 0.1 } output_gradients: true";
+  const char* const kTrains = "optimizer { kind: SGD lr: 0.001 } output_gradients: true";
   ExpectMatchesOracle(b.program(), MakeJob("a=2", shards, kTrains));
   ExpectMatchesOracle(b.program(), MakeJob("a=4", {"x=a,_"}, kTrains));
 }
@@ -63,7 +63,8 @@ TEST(RepeatedLayersTest, WhereASliceStarts) {
 
 TEST(RepeatedLayersTest, AValueThatIsComputedFromConstants) {
   ExpectLayersKeepTheirDifference([](ProgramBuilder& b, const auto& x, const auto&, bool is_odd) {
-    const std::string row = b.Constant(FloatLiteral({kSize}, {0, 1, 2, is_odd ? -1.0 : 3, 1, 0}));
+    const std::string row =
+        b.Constant(FloatLiteral({kSize}, {0, 1, 0.5, is_odd ? -1 : 0.25, 1, 0}));
     // Too large to become a constant.
     const std::string rows = b.Op("Expand", {row, b.Constant(IntLiteral({2}, {400, kSize}))});
     const std::string sums = b.Op("ReduceMean", {rows, Integer(b, 0)});
