@@ -37,7 +37,8 @@ class Net(nn.Module):
         torch.manual_seed(0)
         self.embedding = nn.Embedding(WORDS, 4)
         self.head = nn.Linear(4, WORDS)
-        self.register_buffer("scale", torch.linspace(0.5, 2, WORDS))
+        # Not linspace, which can ignore `torch.device` once Transformers has patched it.
+        self.register_buffer("scale", 0.5 + 0.375 * torch.arange(WORDS))
         for name, part in parts.items():
             setattr(self, name, part)
         self.loss = loss or (lambda net, x, y: functional.cross_entropy(net.logits(x), y))

@@ -38,7 +38,7 @@ def test_the_largest_mesh_compiles(tmp_path):
 
 
 def test_constants_that_are_dear_to_fold_are_left_to_the_step(tmp_path):
-    """Folding these products, which all differ, would take the interpreter 34 billion operations."""
+    """These products all differ, so folding them would take 34 billion operations."""
     text = """
         inputs { name: "x" type: F32 }
         constants { name: "m0" value { type: F32 shape: [256, 256] floats: 0.0039 } }
